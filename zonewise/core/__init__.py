@@ -1,0 +1,1 @@
+"""What every layer shares: zones, tables, datasets, indices, periods, grids and errors."""

@@ -1,0 +1,47 @@
+"""The errors and warnings that users are meant to read."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ZonewiseError(Exception):
+    """A problem that the user can cure. The message names the input, the cause and the cure."""
+
+
+class InputError(ZonewiseError, ValueError):
+    """A file, table, argument or setting is not usable as it is."""
+
+
+class NoImageryError(InputError):
+    """A source has no scene at all in the dates asked for."""
+
+
+class ZonewiseWarning(UserWarning):
+    """The result stands, but the user should know something about it."""
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """Join names for a message, cutting a long list short."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def did_you_mean(name: object, known: Iterable[object]) -> str:
+    """A sentence that names the nearest right spelling, or else the choices."""
+    by_folded = {str(option).casefold(): str(option) for option in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1, cutoff=0.6)
+    if nearest:
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return f"Choose from: {listed(by_folded.values(), 20)}." if by_folded else "There are none."
+
+
+def find_name(name: str, known: Iterable[object], owner: object, kind: str = "column") -> str:
+    """The spelling of `name` among `known`, whatever its letter case and outer spaces."""
+    options = [str(option) for option in known]
+    if name in options:
+        return name
+    alike = [option for option in options if option.strip().casefold() == name.strip().casefold()]
+    if len(alike) == 1:
+        return alike[0]
+    raise InputError(f"{owner} has no {kind} {name!r}. {did_you_mean(name, options)}")
