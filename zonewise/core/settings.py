@@ -53,7 +53,9 @@ class Settings(BaseModel):
         for key, value in given.items():
             field = cls.model_fields.get(key)
             if field is None:
-                problems.append(f"There is no setting {key!r}. {did_you_mean(key, cls.model_fields)}")
+                problems.append(
+                    f"There is no setting {key!r}. {did_you_mean(key, cls.model_fields)}"
+                )
             elif typing.get_origin(field.annotation) is typing.Literal:
                 choices = typing.get_args(field.annotation)
                 if value not in choices:
