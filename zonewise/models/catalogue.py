@@ -1,0 +1,171 @@
+"""The learners that can be asked for by name, with values that suit the size of the table."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from sklearn import ensemble, linear_model, neighbors, neural_network, svm, tree
+
+from zonewise.core.errors import InputError, did_you_mean
+
+
+class Problem(NamedTuple):
+    """What a learner's default values depend on. `classes` is 0 for numbers."""
+
+    rows: int
+    columns: int
+    classes: int
+    seed: int
+
+
+class Entry(NamedTuple):
+    """How to build a learner, the input it needs, and the parameter that `trees` caps."""
+
+    build: Callable[[Problem], Any]
+    needs: Literal["raw", "filled", "scaled"]
+    length: str | None = None
+
+
+def _lightgbm(problem: Problem) -> Any:
+    import lightgbm
+
+    kind = lightgbm.LGBMClassifier if problem.classes else lightgbm.LGBMRegressor
+    return kind(
+        n_estimators=200,
+        learning_rate=0.07,
+        num_leaves=15,
+        max_bin=31 if problem.columns > 30 else 127,
+        min_child_samples=int(np.clip(problem.rows // 40, 1, 20)),
+        min_data_in_bin=1,
+        colsample_bytree=float(np.clip(1.5 / np.sqrt(problem.columns), 0.15, 1)),
+        extra_trees=True,
+        reg_lambda=1.0,
+        deterministic=True,
+        force_col_wise=True,
+        n_jobs=1,
+        verbose=-1,
+        random_state=problem.seed,
+    )
+
+
+def _xgboost(problem: Problem) -> Any:
+    import xgboost
+
+    kind = xgboost.XGBClassifier if problem.classes else xgboost.XGBRegressor
+    return kind(
+        n_estimators=200,
+        learning_rate=0.1,
+        max_depth=5,
+        max_bin=64,
+        min_child_weight=min(1.0, problem.rows / 200),
+        subsample=0.9,
+        colsample_bytree=float(np.clip(3 / np.sqrt(problem.columns), 0.2, 1)),
+        n_jobs=1,
+        random_state=problem.seed,
+    )
+
+
+def _catboost(problem: Problem) -> Any:
+    import catboost
+
+    kind = catboost.CatBoostClassifier if problem.classes else catboost.CatBoostRegressor
+    return kind(
+        iterations=300,
+        learning_rate=0.1,
+        depth=5,
+        border_count=32,
+        rsm=float(np.clip(3 / np.sqrt(problem.columns), 0.2, 1)),
+        thread_count=1,
+        logging_level="Silent",
+        allow_writing_files=False,
+        random_seed=problem.seed,
+    )
+
+
+def _random_forest(problem: Problem) -> Any:
+    if problem.classes:
+        return ensemble.RandomForestClassifier(300, random_state=problem.seed)
+    return ensemble.RandomForestRegressor(300, max_features=1 / 3, random_state=problem.seed)
+
+
+def _adaboost(problem: Problem) -> Any:
+    kind = ensemble.AdaBoostClassifier if problem.classes else ensemble.AdaBoostRegressor
+    member = _decision_tree(problem).set_params(max_depth=6, max_features="sqrt")
+    return kind(member, n_estimators=200, learning_rate=0.3, random_state=problem.seed)
+
+
+def _gradient_boosting(problem: Problem) -> Any:
+    classes = problem.classes
+    kind = ensemble.GradientBoostingClassifier if classes else ensemble.GradientBoostingRegressor
+    return kind(max_features="sqrt", random_state=problem.seed)
+
+
+def _decision_tree(problem: Problem) -> Any:
+    kind = tree.DecisionTreeClassifier if problem.classes else tree.DecisionTreeRegressor
+    return kind(min_samples_leaf=int(np.clip(problem.rows // 100, 1, 5)), random_state=problem.seed)
+
+
+def _knn(problem: Problem) -> Any:
+    kind = neighbors.KNeighborsClassifier if problem.classes else neighbors.KNeighborsRegressor
+    return kind(6, weights="distance")
+
+
+def _svm(problem: Problem) -> Any:
+    gamma = 1 / problem.columns
+    return svm.SVC(C=5.0, gamma=gamma) if problem.classes else svm.SVR(C=2.0, gamma=gamma / 2)
+
+
+def _mlp(problem: Problem) -> Any:
+    kind = neural_network.MLPClassifier if problem.classes else neural_network.MLPRegressor
+    batch = int(np.clip(problem.rows // 8, min(problem.rows, 32), 256))
+    return kind(
+        hidden_layer_sizes=(128,),
+        alpha=0.1,
+        batch_size=batch,
+        learning_rate_init=0.003,
+        max_iter=int(np.clip(800 * batch // problem.rows, 5, 150)),
+        random_state=problem.seed,
+    )
+
+
+def _logistic(problem: Problem) -> Any:
+    if problem.classes:
+        return linear_model.LogisticRegression(C=min(1.0, 20 / problem.columns), max_iter=100)
+    return linear_model.RidgeCV(alphas=np.logspace(-2, 4, 13))
+
+
+CATALOGUE = {
+    "lightgbm": Entry(_lightgbm, "raw", "n_estimators"),
+    "xgboost": Entry(_xgboost, "raw", "n_estimators"),
+    "catboost": Entry(_catboost, "raw", "iterations"),
+    "random_forest": Entry(_random_forest, "raw", "n_estimators"),
+    "adaboost": Entry(_adaboost, "filled", "n_estimators"),
+    "gradient_boosting": Entry(_gradient_boosting, "filled", "n_estimators"),
+    "decision_tree": Entry(_decision_tree, "raw"),
+    "knn": Entry(_knn, "scaled"),
+    "svm": Entry(_svm, "scaled"),
+    "mlp": Entry(_mlp, "scaled", "max_iter"),
+    "logistic": Entry(_logistic, "scaled"),
+}
+
+
+def entry(name: str) -> Entry:
+    """The catalogue's entry for `name`."""
+    if name not in CATALOGUE:
+        raise InputError(f"There is no learner {name!r}. {did_you_mean(name, CATALOGUE)}")
+    return CATALOGUE[name]
+
+
+def build(name: str, problem: Problem, params: dict[str, Any], trees: int | None) -> Any:
+    """The library's own estimator for `name`, with `params` over the defaults."""
+    make, _, length = entry(name)
+    estimator = make(problem)
+    try:
+        estimator.set_params(**params)
+    except ValueError as error:
+        raise InputError(f"The parameters of {name} cannot be used. {error}") from None
+    if trees and length:
+        estimator.set_params(**{length: min(trees, estimator.get_params()[length])})
+    if name == "knn":
+        estimator.set_params(n_neighbors=min(estimator.n_neighbors, problem.rows))
+    return estimator

@@ -1,0 +1,123 @@
+"""From a table as users have it to a matrix of numbers. No label is looked at."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from zonewise.core.errors import InputError, did_you_mean, listed
+
+#: A text column gets an indicator for each of its commonest values, up to this many.
+MOST_CATEGORIES = 64
+#: Beyond this, squares overflow float32. Such values are fill values, never measurements.
+LARGEST_VALUE = 1e18
+_EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
+_NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Which columns a model takes, and how each becomes numbers.
+
+    Numbers stay as they are, dates become days since 1970, and text becomes one indicator
+    column for each value. A missing or infinite value becomes NaN.
+    """
+
+    columns: list[str]
+    categories: dict[str, list[str]]
+    dates: list[str]
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> Self:
+        """The encoding that suits `table`."""
+        table = _with_text_names(table)
+        _refuse_repeats(list(table.columns))
+        categories, dates = {}, []
+        for name, dtype in table.dtypes.items():
+            if types.is_numeric_dtype(dtype) or types.is_timedelta64_dtype(dtype):
+                continue
+            kind = types.infer_dtype(table[name], skipna=True)
+            if kind in ("datetime64", "datetime", "date"):
+                dates.append(name)
+            elif kind not in _NUMBER_KINDS:
+                counts = _as_text(table[name]).value_counts().sort_index()
+                commonest = counts[counts > 1].nlargest(MOST_CATEGORIES)
+                categories[name] = sorted(commonest.index)
+        return cls(list(table.columns), categories, dates)
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """Each encoded column's name, with the name of the column that it comes from."""
+        sources = {name: name for name in self.columns if name not in self.categories}
+        for column, values in self.categories.items():
+            for value in values:
+                name = f"{column}={value}"
+                while name in sources:
+                    name += "_"
+                sources[name] = column
+        return sources
+
+    def apply(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The float32 table of `sources`, whatever the order of the columns in `table`."""
+        table = self._own_columns(_with_text_names(table))
+        plain = table.drop(columns=list(self.categories))
+        for name, dtype in plain.dtypes.items():
+            if name in self.dates or not types.is_numeric_dtype(dtype):
+                plain[name] = self._as_numbers(plain[name])
+        with np.errstate(over="ignore"):
+            parts = [plain.to_numpy(np.float32, na_value=np.nan)]
+        for name, values in self.categories.items():
+            codes = pd.Index(values, dtype=object).get_indexer(_as_text(table[name]))
+            parts.append(codes[:, None] == np.arange(len(values)))
+        matrix = np.hstack(parts, dtype=np.float32)
+        matrix[np.abs(matrix) > LARGEST_VALUE] = np.nan
+        return pd.DataFrame(matrix, index=table.index, columns=list(self.sources), copy=False)
+
+    def _own_columns(self, table: pd.DataFrame) -> pd.DataFrame:
+        present, wanted = set(table.columns), set(self.columns)
+        missing = [name for name in self.columns if name not in present]
+        if missing:
+            others = [name for name in table.columns if name not in wanted]
+            hint = f" For {missing[0]!r}: {did_you_mean(missing[0], others)}" if others else ""
+            raise InputError(
+                f"The table lacks {len(missing)} of the model's columns: {listed(missing)}. "
+                f"Add them, empty where there is no value.{hint}"
+            )
+        _refuse_repeats([name for name in table.columns if name in wanted])
+        return table[self.columns]
+
+    def _as_numbers(self, column: pd.Series) -> pd.Series:
+        try:
+            if column.name in self.dates:
+                column = pd.to_datetime(column, utc=True) - _EPOCH
+            if types.is_timedelta64_dtype(column.dtype):
+                return column / pd.Timedelta(days=1)
+            return pd.to_numeric(column.astype(object)).astype(float)
+        except (ValueError, TypeError) as error:
+            kind = "dates" if column.name in self.dates else "numbers"
+            raise InputError(
+                f"Column {column.name!r} held {kind} in training, but not here ({error}). "
+                "Correct the value, or leave it empty."
+            ) from None
+
+
+def _with_text_names(table: pd.DataFrame) -> pd.DataFrame:
+    return table.set_axis([str(name) for name in table.columns], axis=1)
+
+
+def _refuse_repeats(names: list[str]) -> None:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise InputError(f"The table has several columns named {listed(repeated)}. Rename them.")
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    # A file reader gives 12, 12.0 or "12" for one code, depending on what else is in the column.
+    def spell(value: Any) -> str:
+        whole = isinstance(value, float) and value.is_integer()
+        return str(int(value) if whole else value).strip()
+
+    return column.astype(object).map(spell, na_action="ignore").astype(object)

@@ -1,0 +1,216 @@
+"""Fitted learners in forms that no release of scikit-learn can change.
+
+A learner is turned into its form as soon as it is fitted and predicts through it, so the saved
+model and the validated one are the same thing.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+import numpy as np
+from scipy.special import expit, softmax
+
+
+class Form(Protocol):
+    """A fitted learner that maps a prepared matrix to probabilities, or to a column of numbers."""
+
+    def outputs(self, matrix: np.ndarray) -> np.ndarray: ...
+
+    def save(self, folder: Path) -> None: ...
+
+
+def _as_columns(predicted: np.ndarray, classes: bool) -> np.ndarray:
+    """Boosters give one value a row for numbers, and also for two classes."""
+    if predicted.ndim == 2:
+        return predicted.astype(float)
+    values = predicted.astype(float)
+    return np.column_stack([1 - values, values] if classes else [values])
+
+
+@dataclass
+class LightGBMForm:
+    """LightGBM's own text format."""
+
+    booster: Any
+    classes: bool
+
+    @classmethod
+    def of(cls, estimator: Any, classes: bool) -> Self:
+        return cls(estimator.booster_, classes)
+
+    def outputs(self, matrix: np.ndarray) -> np.ndarray:
+        return _as_columns(self.booster.predict(matrix, num_threads=1), self.classes)
+
+    def save(self, folder: Path) -> None:
+        (folder / "lightgbm.txt").write_bytes(self.booster.model_to_string().encode())
+
+    @classmethod
+    def load(cls, folder: Path, classes: bool) -> Self:
+        import lightgbm
+
+        text = (folder / "lightgbm.txt").read_bytes().decode()
+        return cls(lightgbm.Booster(model_str=text), classes)
+
+
+@dataclass
+class XGBoostForm:
+    """XGBoost's own binary JSON."""
+
+    booster: Any
+    classes: bool
+
+    @classmethod
+    def of(cls, estimator: Any, classes: bool) -> Self:
+        return cls(estimator.get_booster(), classes)
+
+    def outputs(self, matrix: np.ndarray) -> np.ndarray:
+        outputs = _as_columns(self.booster.inplace_predict(matrix), self.classes)
+        return outputs / outputs.sum(axis=1, keepdims=True) if self.classes else outputs
+
+    def save(self, folder: Path) -> None:
+        (folder / "xgboost.ubj").write_bytes(self.booster.save_raw("ubj"))
+
+    @classmethod
+    def load(cls, folder: Path, classes: bool) -> Self:
+        import xgboost
+
+        stored = bytearray((folder / "xgboost.ubj").read_bytes())
+        return cls(xgboost.Booster({"nthread": 1}, model_file=stored), classes)
+
+
+@dataclass
+class CatBoostForm:
+    """CatBoost's own binary format."""
+
+    booster: Any
+    classes: bool
+
+    @classmethod
+    def of(cls, estimator: Any, classes: bool) -> Self:
+        return cls(estimator, classes)
+
+    def outputs(self, matrix: np.ndarray) -> np.ndarray:
+        kind = "Probability" if self.classes else "RawFormulaVal"
+        predicted = self.booster.predict(matrix, prediction_type=kind, thread_count=1)
+        return _as_columns(predicted, self.classes)
+
+    def save(self, folder: Path) -> None:
+        self.booster.save_model(str(folder / "catboost.cbm"))
+
+    @classmethod
+    def load(cls, folder: Path, classes: bool) -> Self:
+        import catboost
+
+        stored = (folder / "catboost.cbm").read_bytes()
+        return cls(catboost.CatBoost().load_model(blob=stored), classes)
+
+
+@dataclass
+class _ArrayForm:
+    arrays: dict[str, np.ndarray]
+    classes: bool
+
+    def save(self, folder: Path) -> None:
+        write_arrays(folder / "weights.npz", self.arrays)
+
+    @classmethod
+    def load(cls, folder: Path, classes: bool) -> Self:
+        return cls(read_arrays(folder / "weights.npz"), classes)
+
+
+class NetworkForm(_ArrayForm):
+    """Dense layers with ReLU between them. A linear model is a network of one layer."""
+
+    @classmethod
+    def of(cls, estimator: Any, classes: bool) -> Self | None:
+        if not hasattr(estimator, "coefs_"):
+            layers = [(np.atleast_2d(estimator.coef_).T, np.atleast_1d(estimator.intercept_))]
+        elif estimator.activation == "relu":
+            layers = list(zip(estimator.coefs_, estimator.intercepts_, strict=True))
+        else:
+            return None
+        arrays: dict[str, np.ndarray] = {}
+        for depth, (weights, bias) in enumerate(layers):
+            arrays |= {f"weights_{depth}": weights, f"bias_{depth}": bias}
+        return cls(arrays, classes)
+
+    def outputs(self, matrix: np.ndarray) -> np.ndarray:
+        values = matrix.astype(float)
+        for depth in range(len(self.arrays) // 2):
+            values = np.maximum(values, 0) if depth else values
+            values = values @ self.arrays[f"weights_{depth}"] + self.arrays[f"bias_{depth}"]
+        if not self.classes:
+            return values
+        if values.shape[1] == 1:
+            return _as_columns(expit(values[:, 0]), True)
+        return softmax(values, axis=1)
+
+
+class KernelForm(_ArrayForm):
+    """An RBF support vector machine: its support vectors, and weights for each pair of classes."""
+
+    @classmethod
+    def of(cls, estimator: Any, classes: bool) -> Self | None:
+        if estimator.kernel != "rbf" or isinstance(estimator.gamma, str):
+            return None
+        weights = estimator.dual_coef_.T
+        if classes and len(estimator.classes_) > 2:
+            owner = np.repeat(np.arange(len(estimator.classes_)), estimator.n_support_)[:, None]
+            first, second = np.triu_indices(len(estimator.classes_), 1)
+            weights = weights[:, second - 1] * (owner == first) + weights[:, first] * (
+                owner == second
+            )
+        # scikit-learn turns the sign around for two classes.
+        sign = -1 if classes and len(estimator.classes_) == 2 else 1
+        arrays = {
+            "support": estimator.support_vectors_.astype(np.float32),
+            "weights": sign * weights,
+            "bias": sign * estimator.intercept_,
+            "gamma": np.array(estimator.gamma),
+        }
+        return cls(arrays, classes)
+
+    def outputs(self, matrix: np.ndarray) -> np.ndarray:
+        rows, support = matrix.astype(float), self.arrays["support"].astype(float)
+        kernel = rows @ (2 * support.T)
+        kernel -= np.square(rows).sum(axis=1)[:, None]
+        kernel -= np.square(support).sum(axis=1)
+        kernel *= self.arrays["gamma"]
+        margins = np.exp(kernel, out=kernel) @ self.arrays["weights"] + self.arrays["bias"]
+        return _coupled(margins) if self.classes else margins
+
+
+#: Log-odds for each unit of an SVM's margin. Platt's fit of it would cost five more SVMs.
+_MARGIN_SLOPE = 3.0
+
+
+def _coupled(margins: np.ndarray) -> np.ndarray:
+    """Probabilities from a margin for each pair: p_i ∝ 1 / (1 + Σ_j odds of j against i)."""
+    count = round((1 + np.sqrt(1 + 8 * margins.shape[1])) / 2)
+    first, second = np.triu_indices(count, 1)
+    odds = np.exp(np.clip(_MARGIN_SLOPE * margins, -30, 30))
+    identity = np.eye(count)
+    likelihood = 1 / (1 + (1 / odds) @ identity[first] + odds @ identity[second])
+    return likelihood / likelihood.sum(axis=1, keepdims=True)
+
+
+FORMS: dict[str, Any] = {
+    "lightgbm": LightGBMForm,
+    "xgboost": XGBoostForm,
+    "catboost": CatBoostForm,
+    "logistic": NetworkForm,
+    "mlp": NetworkForm,
+    "svm": KernelForm,
+}
+
+
+def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    """Write named arrays of numbers."""
+    np.savez_compressed(path, **arrays)
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Read what `write_arrays` wrote. Pickled objects are refused."""
+    with np.load(path, allow_pickle=False) as stored:
+        return dict(stored)

@@ -1,0 +1,77 @@
+"""Fits spread over threads, with results that do not depend on how many there are."""
+
+import functools
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import ThreadpoolController
+
+from zonewise.core.progress import Advance
+from zonewise.core.workers import map_in_order
+from zonewise.models.base import TableEstimator, aligned_outputs
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_thread_pools = functools.cache(ThreadpoolController)
+
+
+def run_all(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int | None
+) -> list[Result]:
+    """Call `function` on each item, each call on one thread."""
+    # BLAS adds in another order on more threads, and training would amplify the difference.
+    with _thread_pools().limit(limits=1, user_api="blas"), warnings.catch_warnings():
+        # Iterations are capped on purpose; validation shows what the fit is worth.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return list(map_in_order(function, items, workers))
+
+
+class Sample(NamedTuple):
+    """Encoded rows, their class codes or numbers, their groups, and the number of outputs."""
+
+    table: pd.DataFrame
+    target: np.ndarray
+    groups: np.ndarray
+    width: int
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        """The same sample, cut to `rows`."""
+        return Sample(self.table.iloc[rows], self.target[rows], self.groups[rows], self.width)
+
+
+class Fit(NamedTuple):
+    """A fitted estimator, its outputs for the rows that it did not see, and its CPU time."""
+
+    estimator: Any
+    held_out: np.ndarray
+    seconds: float
+
+
+def fit_without(
+    estimator: TableEstimator, sample: Sample, held_out: np.ndarray, advance: Advance | None = None
+) -> Fit:
+    """Fit a copy of `estimator` on the rows where `held_out` is false, and predict the others."""
+    start = time.thread_time()
+    seen = sample.take(np.flatnonzero(~held_out))
+    fitted = clone(estimator).fit(seen.table, seen.target, seen.groups)
+    outputs = np.empty((0, sample.width))
+    if held_out.any():
+        outputs = aligned_outputs(fitted, sample.table[held_out], sample.width)
+    if advance:
+        advance(1)
+    return Fit(fitted, outputs, time.thread_time() - start)
+
+
+def pooled(fits: Iterable[Fit], masks: Iterable[np.ndarray], sample: Sample) -> np.ndarray:
+    """The held-out outputs of several fits, each at its own rows."""
+    outputs = np.zeros((len(sample.target), sample.width))
+    for fit, mask in zip(fits, masks, strict=True):
+        outputs[mask] = fit.held_out
+    return outputs

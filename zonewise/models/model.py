@@ -1,0 +1,108 @@
+"""A fitted model: a table in, a prediction for each row out."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zonewise.core.errors import InputError
+from zonewise.models.base import TableEstimator, aligned_outputs
+from zonewise.models.encoding import Encoding
+from zonewise.models.jobs import Sample, run_all
+from zonewise.models.learner import Learner
+
+#: Rows that one thread predicts at a time. Fixed, so that results do not follow the workers.
+_BATCH = 16_384
+
+
+@dataclass
+class Model:
+    """A fitted estimator, with the columns and classes that it was trained on.
+
+    Attributes
+    ----------
+    classes
+        The classes in sorted order; empty for numbers.
+    definitions
+        What was saved beside the model to say how its features are made.
+    """
+
+    estimator: TableEstimator
+    encoding: Encoding
+    classes: list[Any]
+    sample: Sample | None = field(default=None, repr=False)
+    definitions: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def task(self) -> str:
+        """Either "classes" or "numbers"."""
+        return "classes" if self.classes else "numbers"
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that a table must have."""
+        return self.encoding.columns
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """Each encoded column, with the table's column that it comes from."""
+        return self.encoding.sources
+
+    def encode(self, table: pd.DataFrame) -> pd.DataFrame:
+        """`table` as the learners see it: float32, with text as indicators and NaN for gaps."""
+        return self.encoding.apply(table)
+
+    def predict(self, table: pd.DataFrame, workers: int | None = None) -> pd.DataFrame:
+        """`predicted`, and for classes its `probability`, on the index of `table`.
+
+        Columns are matched by name, and those that the model does not use are ignored.
+        """
+        return as_predictions(self.outputs(table, workers), self.classes, table.index)
+
+    def predict_proba(self, table: pd.DataFrame, workers: int | None = None) -> pd.DataFrame:
+        """The probability of each class, on the index of `table`."""
+        if not self.classes:
+            raise InputError("This model predicts numbers, which have no class probabilities.")
+        return pd.DataFrame(self.outputs(table, workers), table.index, self.classes)
+
+    def outputs(self, table: pd.DataFrame, workers: int | None = None) -> np.ndarray:
+        """A column for each class's probability, or one column of numbers."""
+
+        def predict_batch(start: int) -> np.ndarray:
+            rows = self.encode(table.iloc[start : start + _BATCH])
+            return aligned_outputs(self.estimator, rows, len(self.classes) or 1)
+
+        return np.vstack(run_all(predict_batch, range(0, len(table) or 1, _BATCH), workers))
+
+    @property
+    def booster(self) -> Any:
+        """The model's `lightgbm.Booster`, or None if it has none on the table's own columns."""
+        return learner.form_.booster if (learner := self._lightgbm) else None
+
+    @property
+    def booster_columns(self) -> list[str]:
+        """The encoded columns that `booster` takes, in order."""
+        return learner.used_ if (learner := self._lightgbm) else []
+
+    @property
+    def booster_classes(self) -> list[Any]:
+        """The classes that `booster` knows. With two, its one output is for the second."""
+        if not (self.classes and self._lightgbm):
+            return []
+        return [self.classes[code] for code in self.estimator.classes_]
+
+    @property
+    def _lightgbm(self) -> Learner | None:
+        for learner in getattr(self.estimator, "members_", {"": self.estimator}).values():
+            if learner.learner == "lightgbm" and learner.form_ and not learner.components:
+                return learner
+        return None
+
+
+def as_predictions(outputs: np.ndarray, classes: list[Any], index: pd.Index) -> pd.DataFrame:
+    """The `predicted` column, with `probability` where there are classes."""
+    if not classes:
+        return pd.DataFrame({"predicted": outputs[:, 0]}, index)
+    predicted = pd.Series(classes).array.take(outputs.argmax(axis=1))
+    return pd.DataFrame({"predicted": predicted, "probability": outputs.max(axis=1)}, index)

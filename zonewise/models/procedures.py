@@ -1,0 +1,90 @@
+"""From settings to estimators: the efforts, the learners to compare, and the baselines."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import is_classifier, is_regressor
+
+from zonewise.core.errors import InputError, find_name
+from zonewise.models.base import TableEstimator
+from zonewise.models.encoding import Encoding
+from zonewise.models.learner import Learner, make_learner
+from zonewise.models.settings import ModelSettings
+
+#: The plain forest draws at most this many rows for each tree, so a baseline stays cheap.
+_FOREST_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A learner with options of its own, for `train`'s `estimator`, `members` or `compare`.
+
+    Options left as None follow the `ModelSettings`. See `Learner` for their meanings.
+    """
+
+    learner: Any
+    columns: Sequence[str] | None = None
+    params: dict[str, Any] | None = None
+    balance: str | None = None
+    components: int | None = None
+
+
+@dataclass(frozen=True)
+class Procedures:
+    """Builds the estimators of one training. They all take the encoded table."""
+
+    settings: ModelSettings
+    classes: bool
+    encoding: Encoding
+
+    def model(self, estimator: Any, members: Mapping[str, Any]) -> TableEstimator:
+        """The user's `estimator`, or else the procedure of the effort."""
+        return self.learner(estimator if estimator is not None else "lightgbm")
+
+    def learner(self, given: Any) -> Learner:
+        """One learner from a name, an estimator or a `Candidate`."""
+        settings = self.settings
+        candidate = given if isinstance(given, Candidate) else Candidate(given)
+        learner, params = candidate.learner, candidate.params or {}
+        if isinstance(learner, str):
+            params = settings.parameters.get(learner, {}) | params
+        elif not hasattr(learner, "get_params"):
+            raise InputError(
+                f"{learner!r} is neither a learner's name nor a scikit-learn estimator."
+            )
+        elif (is_regressor if self.classes else is_classifier)(learner):
+            task, other = ("classes", "numbers") if self.classes else ("numbers", "classes")
+            raise InputError(
+                f"{type(learner).__name__} predicts {other}, but the labels were read as {task}. "
+                f'Use another estimator, or set task = "{other}".'
+            )
+        return make_learner(
+            self.classes,
+            learner,
+            params=params,
+            columns=None if candidate.columns is None else self.encoded(candidate.columns),
+            balance=candidate.balance or settings.balance.replace("auto", "none"),
+            components=candidate.components or settings.components,
+            trees=settings.trees,
+            random_state=settings.seed,
+        )
+
+    def plain_forest(self, rows: int) -> Learner:
+        """A random forest of 100 trees, as an analyst would first try it."""
+        params: dict[str, Any] = {"n_estimators": 100}
+        if rows > _FOREST_ROWS:
+            params["max_samples"] = _FOREST_ROWS / rows
+        settings = self.settings
+        return make_learner(
+            self.classes,
+            "random_forest",
+            params=params,
+            trees=settings.trees,
+            random_state=settings.seed,
+        )
+
+    def encoded(self, columns: Sequence[str]) -> list[str]:
+        """The encoded columns that come from the table's `columns`."""
+        wanted = {find_name(str(name), self.encoding.columns, "The table") for name in columns}
+        return [name for name, source in self.encoding.sources.items() if source in wanted]
