@@ -1,0 +1,105 @@
+"""The zone cube: what every source returns.
+
+A cube is an `xarray.Dataset` with one variable per statistic, over ``zone``, ``time`` (absent for
+layers with no date) and ``band`` (bands, then indices). ``shares`` has a further dimension,
+``class``. ``time`` is each period's start and ``time_stop`` its exclusive end. Each zone has a
+``covered`` share and a ``status``. ``attrs["notes"]`` holds sentences for the user.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from zonewise.core.periods import Period
+
+OK = "ok"
+PARTLY_OFF = "partly off the raster"
+OFF = "off the raster"
+NO_GEOMETRY = "no geometry"
+NO_PIXELS = "no valid pixels"
+
+
+def make_cube(
+    values: Mapping[str, NDArray],
+    zones: pd.Index,
+    periods: Sequence[Period | None],
+    bands: Sequence[str],
+    *,
+    covered: NDArray | None = None,
+    classes: Sequence[float] = (),
+    notes: Sequence[str] = (),
+) -> xr.Dataset:
+    """Build a cube from one (zone, period, band) array per statistic.
+
+    `covered` is the share of each zone that lies on the raster, NaN for a zone with no geometry.
+    """
+    dims = ("zone", "time", "band", "class")
+    cube = xr.Dataset(
+        {name: (dims[: array.ndim], array) for name, array in values.items()},
+        coords={
+            "zone": ("zone", zones.to_flat_index().to_numpy()),
+            "band": ("band", np.array(bands, dtype=object)),
+            "covered": ("zone", np.ones(len(zones)) if covered is None else covered),
+        },
+        attrs={"notes": list(dict.fromkeys(notes))},
+    )
+    if "class" in cube.dims:
+        cube = cube.assign_coords({"class": list(classes)})
+    dated = [period for period in periods if period is not None]
+    if dated:
+        cube = cube.assign_coords(
+            time=np.array([period.start for period in dated], "datetime64[ns]"),
+            time_stop=("time", np.array([period.stop for period in dated], "datetime64[ns]")),
+        )
+    else:
+        cube = cube.squeeze("time")
+    return with_status(cube)
+
+
+def with_status(cube: xr.Dataset) -> xr.Dataset:
+    """The cube with each zone's `status` worked out from its values and covered share."""
+    name = next(iter(cube.data_vars))
+    first = cube[name].transpose("zone", ...).to_numpy()
+    seen = first > 0 if name == "count" else ~np.isnan(first)
+    seen = seen.any(axis=tuple(range(1, seen.ndim)))
+    covered = cube["covered"].to_numpy()
+    reasons = np.array([NO_GEOMETRY, OFF, NO_PIXELS, PARTLY_OFF, OK], dtype=object)
+    which = np.select([np.isnan(covered), covered == 0, ~seen, covered < 1], [0, 1, 2, 3], 4)
+    return cube.assign_coords(status=("zone", reasons[which]))
+
+
+def periods_of(cube: xr.Dataset) -> list[Period]:
+    """The periods of a cube's time axis."""
+    starts, stops = (pd.DatetimeIndex(cube[name]).to_pydatetime() for name in ("time", "time_stop"))
+    return [Period(start, stop) for start, stop in zip(starts, stops, strict=True)]
+
+
+def cube_table(cube: xr.Dataset) -> pd.DataFrame:
+    """One row per zone. A column's name joins whichever of band, date and statistic vary."""
+    parts = []
+    for statistic, array in cube.data_vars.items():
+        dims = [dim for dim in ("band", "time", "class") if dim in array.dims]
+        bands = [str(band) if cube.sizes["band"] > 1 else "" for band in array["band"].values]
+        dates = _date_names(cube) if cube.sizes.get("time", 1) > 1 else [""]
+        if statistic == "shares":
+            ends = [f"share_{code:.15g}" for code in array["class"].values]
+        else:
+            alone = len(bands) == len(dates) == 1
+            ends = [str(statistic) if alone or len(cube.data_vars) > 1 else ""]
+        names = [
+            "_".join(filter(None, (band, date, end)))
+            for band in bands
+            for date in dates
+            for end in ends
+        ]
+        values = array.transpose("zone", *dims).to_numpy().reshape(cube.sizes["zone"], len(names))
+        parts.append(pd.DataFrame(values, columns=names, index=cube.get_index("zone")))
+    return pd.concat(parts, axis=1)
+
+
+def _date_names(cube: xr.Dataset) -> list[str]:
+    times = cube.get_index("time")
+    return list(times.strftime("%Y-%m-%d" if times.normalize().is_unique else "%Y-%m-%dT%H:%M:%S"))

@@ -1,0 +1,65 @@
+"""Finding input files, and writing outputs so that no reader ever sees half of one."""
+
+import glob
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from zonewise.core.errors import InputError, did_you_mean
+
+PathLike = str | os.PathLike[str]
+
+
+def is_local(location: PathLike) -> bool:
+    """False for what only GDAL can open: URLs, /vsi paths and subdatasets."""
+    text = os.fspath(location)
+    driver, colon, _ = text.partition(":")
+    names_driver = bool(colon) and len(driver) > 1 and driver.isalnum()
+    return not (names_driver or "://" in text or text.startswith("/vsi"))
+
+
+def existing(location: PathLike) -> str:
+    """The location as text, or an error that names the nearest file."""
+    text = os.fspath(location)
+    path = Path(text).expanduser()
+    if not is_local(text):
+        return text
+    if path.exists():
+        return str(path)
+    siblings = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
+    hint = did_you_mean(path.name, siblings) if siblings else "Check the path."
+    raise InputError(f"{text} does not exist. {hint}")
+
+
+def matching(pattern: PathLike) -> list[str]:
+    """The files that a path or a glob names, sorted. Letter case does not count."""
+    text = os.fspath(pattern)
+    path = Path(text).expanduser()
+    if not is_local(text) or not glob.has_magic(text) or path.exists():
+        return [existing(text)]
+    # A real folder's name may hold brackets, which are not part of the pattern.
+    root = next(parent for parent in path.parents if parent.is_dir())
+    relative = str(path.relative_to(root))
+    if "[" not in relative:
+        relative = "".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in relative)
+    found = sorted(str(match) for match in root.glob(relative) if not match.name.startswith("."))
+    if not found:
+        raise InputError(f"No file matches {text}. Check the folder and the pattern.")
+    return found
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path of the same name; on success it, and any side files, take its place."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=".writing-", dir=target.parent))
+    try:
+        yield scratch / target.name
+        for written in scratch.iterdir():
+            written.replace(target.parent / written.name)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

@@ -1,0 +1,144 @@
+"""Zones' shapes made fit to measure: flat, valid, in the CRS asked for, whole at 180°."""
+
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import geopandas as gpd
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from pyproj import CRS, Transformer
+
+from zonewise.core.errors import InputError
+
+#: An array of shapely geometries.
+Shapes: TypeAlias = NDArray[Any]
+Zones: TypeAlias = gpd.GeoDataFrame | gpd.GeoSeries
+
+WGS84 = CRS.from_epsg(4326)
+# A straight edge of this length bends by a metre or two in another projection.
+_LONGEST_EDGE_M = 10_000
+_METRES_PER_DEGREE = 111_320
+
+
+def crs_of(zones: Zones, origin: object = "The zones") -> CRS:
+    if zones.crs is None:
+        raise InputError(
+            f"{origin}: there is no coordinate reference system. Give one, such as crs = "
+            '"EPSG:4326" beside the path in the project file, --crs on the command line, or '
+            'zones.set_crs("EPSG:4326") in Python.'
+        )
+    return zones.crs
+
+
+@lru_cache(maxsize=64)
+def transformer(source: CRS, target: CRS) -> Transformer:
+    return Transformer.from_crs(source, target, always_xy=True)
+
+
+def clean_shapes(zones: Zones, crs: Any = None) -> Shapes:
+    """The zones' geometries, flat and valid, in `crs` (by default their own).
+
+    Null and empty geometries become None. One that `crs` cannot show becomes an empty polygon.
+    """
+    source = crs_of(zones)
+    target = source if crs is None else CRS.from_user_input(crs)
+    shapes: Shapes = np.array(zones.geometry.array)
+    shapes[shapely.is_empty(shapes)] = None
+    tall = shapely.has_z(shapes)
+    shapes[tall] = shapely.force_2d(shapes[tall])
+    if source.is_geographic:
+        _cut_at_antimeridian(shapes)
+    if not source.equals(target, ignore_axis_order=True):
+        _add_vertices(shapes, source)
+        shapes = shapely.transform(shapes, transformer(source, target).transform, interleaved=False)
+        lost = ~np.isfinite(shapely.length(shapes) + shapely.bounds(shapes).sum(axis=1))
+        shapes[lost & ~shapely.is_missing(shapes)] = shapely.Polygon()
+        if target.is_geographic:
+            _cut_at_antimeridian(shapes)
+    return repaired(shapes)
+
+
+def repaired(shapes: Shapes) -> Shapes:
+    """Valid shapes. Parts that overlap are merged and twisted rings keep both lobes."""
+    broken = ~shapely.is_valid(shapes) & ~shapely.is_missing(shapes)
+    if broken.any():
+        shapes = shapes.copy()
+        shapes[broken] = shapely.make_valid(shapes[broken], method="structure")
+    return shapes
+
+
+def _add_vertices(shapes: Shapes, crs: CRS) -> None:
+    unit_m = _METRES_PER_DEGREE if crs.is_geographic else crs.axis_info[0].unit_conversion_factor
+    longest = _LONGEST_EDGE_M / unit_m
+    west, south, east, north = shapely.bounds(shapes).T
+    long = np.hypot(east - west, north - south) > longest
+    shapes[long] = shapely.segmentize(repaired(shapes[long]), longest)
+
+
+def _cut_at_antimeridian(shapes: Shapes) -> None:
+    """Split each shape that has an edge across 180°, so that it goes the short way round."""
+    west, _, east, _ = shapely.bounds(shapes).T
+    for position in np.flatnonzero(east - west > 180):
+        parts = shapely.get_parts(shapes[position])
+        pieces = [_short_way(part) for part in parts]
+        if any(piece is not part for piece, part in zip(pieces, parts, strict=True)):
+            shapes[position] = shapely.union_all(repaired(np.array(pieces, dtype=object)))
+
+
+def _short_way(part: shapely.Geometry) -> shapely.Geometry:
+    outline = part.exterior if isinstance(part, shapely.Polygon) else part
+    jumps = np.abs(np.diff(shapely.get_coordinates(outline)[:, 0]))
+    # An edge from -180 to 180 belongs to a shape that really does span the globe.
+    if not ((jumps > 180) & (jumps < 360 - 1e-6)).any():
+        return part
+    unwrapped = shapely.transform(part, lambda x, y: (x % 360, y), interleaved=False)
+    unwrapped = shapely.make_valid(unwrapped, method="structure")
+    eastern = unwrapped & shapely.box(0, -90, 180, 90)
+    western = unwrapped & shapely.box(180, -90, 360, 90)
+    return eastern | shapely.transform(western, lambda xy: xy - (360, 0))
+
+
+def centres_lonlat(zones: Zones) -> NDArray[np.float64]:
+    """Each zone's centroid as (longitude, latitude); NaN where it has no geometry."""
+    source = crs_of(zones)
+    shapes = np.asarray(zones.geometry.array)
+    if source.is_geographic:
+        west, _, east, _ = shapely.bounds(shapes).T
+        wide = east - west > 180
+        shapes = shapes.copy()
+        shapes[wide] = shapely.transform(shapes[wide], lambda x, y: (x % 360, y), interleaved=False)
+    centres = shapely.bounds(shapely.centroid(shapes))
+    lon, lat = transformer(source, WGS84).transform(centres[:, 0], centres[:, 1])
+    lonlat = np.column_stack([lon, lat])
+    return np.where(np.isfinite(lonlat), lonlat, np.nan)
+
+
+def metric_crs(zones: Zones) -> CRS:
+    """An equal-area projection in metres, centred on the zones.
+
+    Areas are true everywhere. Lengths are within 0.1% up to 500 km from the centre.
+    """
+    lon, lat = np.radians(centres_lonlat(zones.iloc[:: max(1, len(zones) // 10_000)])).T
+    centre_lon = np.degrees(np.arctan2(np.nansum(np.sin(lon)), np.nansum(np.cos(lon))))
+    centre_lat = np.degrees(np.nanmean(lat)) if np.isfinite(lat).any() else 0.0
+    # Whole tenths of a degree, so that a few zones more or less give the same projection.
+    return CRS(f"+proj=laea +lon_0={centre_lon:.1f} +lat_0={centre_lat:.1f} +datum=WGS84 +units=m")
+
+
+def centres_m(zones: Zones, crs: CRS | None = None) -> NDArray[np.float64]:
+    """Each zone's centroid as (x, y) in metres, in `crs` or else `metric_crs`; NaN if none."""
+    lonlat = centres_lonlat(zones)
+    xy = np.column_stack(transformer(WGS84, crs or metric_crs(zones)).transform(*lonlat.T))
+    return np.where(np.isfinite(xy), xy, np.nan)
+
+
+def areas_ha(zones: Zones) -> NDArray[np.float64]:
+    """Each zone's area on the ground in hectares; NaN where it has no geometry."""
+    return shapely.area(clean_shapes(zones, metric_crs(zones))) / 10_000
+
+
+def describe_extent(bounds: Any, crs: CRS) -> str:
+    """West, south, east and north in degrees, for a message."""
+    west, south, east, north = transformer(crs, WGS84).transform_bounds(*bounds)
+    return f"longitude {west:.4f} to {east:.4f}, latitude {south:.4f} to {north:.4f} ({crs.name})"

@@ -1,0 +1,66 @@
+"""The stage store: finished pieces of work, kept under a key of all that went into them."""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from zonewise.core.files import PathLike, replacing
+
+
+@cache
+def code_version() -> str:
+    """A digest of the code that computes stages, so that a changed program reuses nothing."""
+    package = Path(__file__).parents[1]
+    digest = hashlib.sha256()
+    for layer in ("core", "extract", "gee"):
+        for path in sorted((package / layer).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def stage_key(*inputs: Any) -> str:
+    """A key for these inputs. What JSON cannot hold counts by its `repr`."""
+    text = json.dumps([code_version(), *inputs], sort_keys=True, default=repr)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def shapes_digest(zones: Any) -> str:
+    """A digest of the zones' outlines, order and CRS. Ids and labels do not count."""
+    digest = hashlib.sha256(zones.crs.to_wkt().encode())
+    for outline in shapely.to_wkb(np.asarray(zones.geometry.array)):
+        digest.update(outline or b"none")
+    return digest.hexdigest()
+
+
+class StageStore:
+    """Named arrays by key, in a folder. With no folder, nothing is kept."""
+
+    def __init__(self, folder: PathLike | None = None) -> None:
+        self.folder = None if folder is None else Path(folder)
+
+    def __contains__(self, key: str) -> bool:
+        return self.folder is not None and (self.folder / f"{key}.npz").exists()
+
+    def get(self, key: str) -> dict[str, NDArray] | None:
+        """The stage, or None if it is absent or damaged."""
+        if self.folder is None:
+            return None
+        try:
+            with (self.folder / f"{key}.npz").open("rb") as file, np.load(file) as stage:
+                return dict(stage)
+        except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
+            return None
+
+    def put(self, key: str, arrays: Mapping[str, Any]) -> None:
+        """Keep arrays of numbers or text. A stage is there whole or not at all."""
+        if self.folder is not None:
+            with replacing(self.folder / f"{key}.npz") as scratch:
+                np.savez(scratch, **arrays)

@@ -1,0 +1,17 @@
+"""Tables as users save them. Every table is read and written here."""
+
+from zonewise.core.tables.dates import parse_dates
+from zonewise.core.tables.read import is_table, read_table, read_table_chunks
+from zonewise.core.tables.values import id_keys, numbers
+from zonewise.core.tables.write import check_output, write_table
+
+__all__ = [
+    "check_output",
+    "id_keys",
+    "is_table",
+    "numbers",
+    "parse_dates",
+    "read_table",
+    "read_table_chunks",
+    "write_table",
+]

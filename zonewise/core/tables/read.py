@@ -1,0 +1,229 @@
+"""Read a table whatever its format, separator, encoding or heading."""
+
+import codecs
+import csv
+import io
+import zipfile
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import charset_normalizer
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from zonewise.core.errors import InputError, ZonewiseError, find_name, listed
+from zonewise.core.files import PathLike, existing
+from zonewise.core.tables.values import decimal_mark, typed
+
+_TEXT = (".csv", ".tsv", ".txt", ".tab")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+PARQUET = (".parquet", ".geoparquet", ".pq")
+_ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
+_SAMPLE_BYTES = 1 << 20
+_CHUNK_BYTES = 16 << 20
+
+
+def _suffix(path: PathLike) -> str:
+    name = Path(path).name.lower()
+    return Path(name.removesuffix(".gz").removesuffix(".bz2")).suffix
+
+
+def is_table(path: PathLike) -> bool:
+    """Whether the name is that of a text table or a workbook, which hold no geometry."""
+    return _suffix(path) in _TEXT + _WORKBOOKS
+
+
+def read_table(
+    path: PathLike,
+    *,
+    text: Collection[str] = (),
+    layer: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Read CSV and its relatives (also gzipped), a workbook, Parquet, or a vector file's columns.
+
+    Parameters
+    ----------
+    text
+        Columns to keep as they are spelt. Codes with leading zeros always stay text.
+    layer
+        The sheet of a workbook or the layer of a vector file.
+    encoding
+        Needed only for text that is not UTF-8, UTF-16, Windows-1252 or GBK.
+    """
+    return next(read_table_chunks(path, text=text, layer=layer, encoding=encoding, whole=True))
+
+
+def read_table_chunks(
+    path: PathLike,
+    *,
+    text: Collection[str] = (),
+    layer: str | None = None,
+    encoding: str | None = None,
+    whole: bool = False,
+) -> Iterator[pd.DataFrame]:
+    """Like `read_table`, in pieces, for text and Parquet files too large to hold."""
+    name = existing(path)
+    suffix = _suffix(name)
+    with _explained(name):
+        if suffix in PARQUET:
+            if whole:
+                frame = pd.read_parquet(name)
+                yield frame.reset_index(drop=frame.index.names == [None])
+            else:
+                for batch in pyarrow.parquet.ParquetFile(name).iter_batches(500_000):
+                    yield batch.to_pandas(ignore_metadata=True)
+        elif suffix in _WORKBOOKS:
+            yield _read_workbook(name, layer, text)
+        elif suffix in _TEXT:
+            yield from _read_text(name, encoding, text, whole)
+        else:
+            from zonewise.core.vectors import read_layer
+
+            yield pd.DataFrame(read_layer(name, layer, encoding, geometry=False))
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ZonewiseError:
+        raise
+    except UnicodeError as error:
+        raise _encoding_error(name) from error
+    except (pa.ArrowException, OSError, csv.Error, zipfile.BadZipFile, LookupError) as error:
+        if "invalid UTF8" in str(error):
+            raise _encoding_error(name) from error
+        raise InputError(f"{name} cannot be read: {error}. Correct it or save it again.") from error
+
+
+def _encoding_error(name: str) -> InputError:
+    return InputError(
+        f'{name} is in an unknown text encoding. Save it as UTF-8, or set encoding = "…" for it.'
+    )
+
+
+def _header_row(rows: Sequence[Sequence[str]], name: str) -> int:
+    """The first row that is about as full as those below, which passes over titles."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    if not any(filled):
+        raise InputError(f"{name} is empty. It needs a header and at least one row.")
+    # An index column saved by pandas or R has no name, so a header may lack one cell.
+    least = max(min(2, max(filled)), int(0.75 * max(filled)))
+    return next(
+        number
+        for number, count in enumerate(filled)
+        if count >= least and not rows[number][0].startswith("# ")
+    )
+
+
+def _column_names(header: Sequence[str], name: str) -> list[str]:
+    names = [
+        cell.strip().removeprefix("'") or f"unnamed_{number}"
+        for number, cell in enumerate(header, 1)
+    ]
+    if repeated := [column for column, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{name} has several columns named {listed(repeated)}. Rename them.")
+    return names
+
+
+def _without_blanks(cells: pa.Table) -> pa.Table:
+    """Drop the empty rows and nameless empty columns that spreadsheets leave."""
+    unused = [
+        column
+        for column in cells.column_names
+        if column.startswith("unnamed_") and cells[column].null_count == len(cells)
+    ]
+    cells = cells.drop_columns(unused)
+    if all(column.null_count for column in cells.columns):
+        filled = pa.array([False] * len(cells))
+        for column in cells.columns:
+            filled = pc.or_(filled, column.is_valid())
+        cells = cells.filter(filled)
+    return cells
+
+
+def _split(sample: str) -> tuple[str, list[list[str]]]:
+    """The separator that cuts the sample's lines most evenly, and the rows that it gives."""
+
+    def evenness(rows: list[list[str]]) -> tuple[bool, int, int]:
+        widths = Counter(len(row) for row in rows if row)
+        width, count = max(widths.items(), key=lambda pair: pair[::-1], default=(0, 0))
+        return width > 1, count, width
+
+    lines = io.StringIO(sample, newline="").readlines()[:200]
+    splits = {separator: list(csv.reader(lines, delimiter=separator)) for separator in ";\t,|"}
+    separator = max(splits, key=lambda candidate: evenness(splits[candidate]))
+    return separator, splits[separator]
+
+
+def _read_text(
+    name: str, encoding: str | None, text: Collection[str], whole: bool
+) -> Iterator[pd.DataFrame]:
+    with pa.input_stream(name) as stream:
+        sample = stream.read(_SAMPLE_BYTES)
+    if len(sample) == _SAMPLE_BYTES:
+        sample = sample[: sample.rfind(b"\n") // 2 * 2]
+    if encoding is None:
+        guess = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1).best()
+        if guess is None:
+            raise _encoding_error(name)
+        encoding = guess.encoding
+    encoding = codecs.lookup(encoding).name
+    separator, rows = _split(sample.decode(encoding, "replace").removeprefix("\ufeff"))
+    header = _header_row(rows, name)
+    names = _column_names(rows[header], name)
+    reader = pyarrow.csv.open_csv(
+        name,
+        pyarrow.csv.ReadOptions(
+            skip_rows=header + 1 + sum(cell.count("\n") for cell in rows[header]),
+            column_names=names,
+            encoding="utf8" if encoding == "utf-8" else encoding,
+            block_size=_CHUNK_BYTES,
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=b'"' in sample,
+            invalid_row_handler=lambda row: (
+                "error" if row.text.strip(f" \t{separator}") else "skip"
+            ),
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
+    mark = None
+    for cells in [reader.read_all()] if whole else (pa.table(batch) for batch in reader):
+        cells = _without_blanks(cells)
+        mark = mark or decimal_mark(cells.slice(0, 5_000), name, separator)
+        yield typed(cells, mark, text)
+
+
+def _read_workbook(name: str, sheet: str | None, text: Collection[str]) -> pd.DataFrame:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        workbook = CalamineWorkbook.from_path(name)
+        sheets = {title: workbook.get_sheet_by_name(title) for title in workbook.sheet_names}
+    except CalamineError as error:
+        raise InputError(f"{name} is not a readable workbook: {error}. Save it again.") from error
+    used = [title for title, page in sheets.items() if page.height] or list(sheets)[:1]
+    if sheet is None and len(used) > 1:
+        raise InputError(f'{name} has several sheets: {listed(used)}. Choose one with layer = "…".')
+    page = sheets[find_name(sheet, sheets, name, "sheet") if sheet else used[0]]
+    rows = [
+        [str(int(c)) if isinstance(c, float) and c.is_integer() else str(c) for c in row]
+        for row in page.to_python()
+    ]
+    header = _header_row(rows[:200], name)
+    names = _column_names(rows[header], name)
+    body = rows[header + 1 :]
+    columns = [pa.array([row[n] or None for row in body], pa.string()) for n in range(len(names))]
+    return typed(_without_blanks(pa.table(columns, names=names)), ".", text)

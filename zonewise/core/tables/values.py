@@ -1,0 +1,134 @@
+"""Cells of text turned into the numbers and ids that they mean."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zonewise.core.errors import InputError
+
+#: What spreadsheets, R and databases write for a missing value.
+MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "-", "–", "#div/0!", "#value!", "#num!")
+
+_EXPONENT = r"([eE][-+]?\d+)?"
+_GROUPS = r"[1-9]\d{{0,2}}([{0} '’\x{{a0}}\x{{202f}}]\d{{3}})+"
+_NUMBER = {
+    mark: rf"^[-+−]?((\d+|{_GROUPS.format(other)})([{mark}]\d*)?|[{mark}]\d+|(?i:inf)){_EXPONENT}$"
+    for mark, other in ((".", ","), (",", "."))
+}
+# Leading zeros and very long runs of digits make a code, which a number would not keep.
+_CODE = r"^(0\d+|\d{19,})$"
+
+
+def _without_missing_words(cells: pa.Array) -> pa.Array:
+    missing = pc.is_in(pc.utf8_lower(cells), pa.array(MISSING_WORDS))
+    return pc.if_else(missing, pa.scalar(None, cells.type), cells)
+
+
+def _all_match(cells: pa.Array, pattern: str) -> bool:
+    return pc.all(pc.match_substring_regex(cells, pattern), min_count=0).as_py()
+
+
+def decimal_mark(cells: pa.Table, origin: object, separator: str | None) -> str:
+    """The decimal mark of a table of text, from the columns that only one mark explains."""
+    votes = {".": 0, ",": 0}
+    unclear = None
+    for name, column in zip(cells.column_names, cells.columns, strict=True):
+        column = _without_missing_words(pc.utf8_trim_whitespace(column))
+        fits = [mark for mark, pattern in _NUMBER.items() if _all_match(column, pattern)]
+        if len(fits) == 1:
+            votes[fits[0]] += 1
+        elif fits and len(marked := pc.filter(column, pc.match_substring_regex(column, "[.,]"))):
+            # 1.234 is taken at face value, unless semicolons hint at a European spreadsheet.
+            value = marked[0].as_py()
+            if separator == ";" if "." in value else separator != ",":
+                unclear = name, value
+    if unclear and not any(votes.values()):
+        raise InputError(
+            f"{origin}: in column {unclear[0]!r}, {unclear[1]!r} could have a decimal mark or a "
+            "thousands separator. Save the file with commas between columns and decimal points."
+        )
+    return "," if votes[","] > votes["."] else "."
+
+
+def typed(cells: pa.Table, mark: str, text: Collection[str] = ()) -> pd.DataFrame:
+    """A table of text with its columns of numbers converted, but for those named in `text`."""
+    kept = {name.strip().casefold() for name in text}
+    columns = [
+        _text(column) if name.casefold() in kept else _typed_column(column, mark)
+        for name, column in zip(cells.column_names, cells.columns, strict=True)
+    ]
+    table = pa.table(columns, names=cells.column_names)
+    whole = [name for name in table.column_names if pa.types.is_integer(table[name].type)]
+    frame = table.to_pandas()
+    for name in whole:
+        if table[name].null_count:  # As floats, long ids would lose their last digits.
+            frame[name] = table[name].to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    return frame
+
+
+def _text(cells: pa.Array) -> pa.Array:
+    cells = pc.utf8_trim_whitespace(cells)
+    if pc.any(pc.starts_with(cells, "'")).as_py():  # The guard that `write_table` adds.
+        cells = pc.replace_substring_regex(cells, r"^'([=+\-@])", r"\1")
+    return pc.if_else(pc.equal(cells, ""), pa.scalar(None, cells.type), cells)
+
+
+def _cast(cells: pa.Array) -> pa.Array | None:
+    for kind in (pa.int64(), pa.float64()):
+        try:
+            # The short try spares a long column that is plainly not of this kind.
+            cells[:100].cast(kind)
+            values = cells.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+        zero_first = pc.and_(pc.starts_with(cells, "0"), pc.not_equal(values, 0))
+        suspect = pc.greater_equal(pc.abs(values), pc.if_else(zero_first, 1, 10**15))
+        is_code = pc.any(pc.match_substring_regex(pc.filter(cells, suspect), r"^0[xX]|" + _CODE))
+        return None if is_code.as_py() else values
+    return None
+
+
+def _typed_column(cells: pa.Array, mark: str) -> pa.Array:
+    if mark == "." and (values := _cast(cells)) is not None:
+        return values
+    cells = _text(cells)
+    for tried in (mark, "," if mark == "." else "."):
+        if _all_match(_without_missing_words(cells[:100]), _NUMBER[tried]):
+            present = _without_missing_words(cells)
+            if _all_match(present, _NUMBER[tried]):
+                values = _cast(_plain_digits(present, tried))
+                return cells if values is None else values
+    return cells
+
+
+def _plain_digits(cells: pa.Array, mark: str) -> pa.Array:
+    cells = pc.replace_substring(cells, "−", "-")
+    cells = pc.replace_substring_regex(cells, rf"^\+|[^\d\-+eEinfINF{mark}]", "")
+    return pc.replace_substring(cells, mark, ".")
+
+
+def numbers(column: pd.Series, origin: object) -> pd.Series:
+    """A column as floats, or an error that shows the first cell that is no number."""
+    values = pd.to_numeric(column, errors="coerce").astype(float)
+    wrong = column[values.isna() & column.notna()].astype(str)
+    wrong = wrong[~wrong.str.strip().str.lower().isin(MISSING_WORDS)]
+    if len(wrong):
+        odd = wrong[~wrong.str.fullmatch(r"[-+]?\d+,\d+")]
+        raise InputError(
+            f"{origin}: column {column.name!r} should hold numbers, but has "
+            f"{(odd if len(odd) else wrong).iloc[0]!r}. Correct that cell or leave it empty."
+        )
+    return values
+
+
+def id_keys(ids: pd.Series | pd.Index) -> pd.Index:
+    """Ids as text, for joining: 7, 7.0 and "7" are one id, and "007" is another."""
+    values = pd.Series(ids).reset_index(drop=True)
+    if pd.api.types.is_float_dtype(values) and np.all(values.dropna() % 1 == 0):
+        values = values.astype("Int64")
+    return pd.Index(
+        values.astype("string").str.strip().str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    )

@@ -1,0 +1,120 @@
+"""Write a table in the format that its name asks for, with nothing cut and no text run."""
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from zonewise.core.errors import InputError, did_you_mean, listed
+from zonewise.core.files import PathLike, replacing
+
+_VECTORS = (".gpkg", ".geojson", ".fgb", ".shp")
+_FORMATS = (".csv", ".parquet", ".xlsx", *_VECTORS)
+_MOST_COLUMNS = {".gpkg": 1_998, ".shp": 255, ".xlsx": 16_384}
+_FORMULA = r"^([=+\-@\t\r])"
+
+
+def check_output(path: PathLike, *inputs: PathLike) -> None:
+    """Refuse, before any slow work, an unknown format or a path that is one of the `inputs`."""
+    target = Path(path)
+    if target.suffix.lower() not in _FORMATS:
+        raise InputError(
+            f"{path}: cannot write that format. {did_you_mean(target.suffix, _FORMATS)}"
+        )
+    if target.exists() and any(Path(other).exists() and target.samefile(other) for other in inputs):
+        raise InputError(f"{path} is also an input, and would be lost. Write to another file.")
+
+
+def write_table(table: pd.DataFrame, path: PathLike) -> None:
+    """Write `table` atomically. A named index becomes the first column.
+
+    Geometry goes into vector formats and Parquet only.
+    """
+    check_output(path)
+    suffix = Path(path).suffix.lower()
+    if table.index.name is not None and table.index.name not in table.columns:
+        table = table.reset_index()
+    table = table.rename(columns=str)
+    has_geometry = isinstance(table, gpd.GeoDataFrame)
+    plain = pd.DataFrame(table.drop(columns=table.geometry.name)) if has_geometry else table
+    _check_columns(list(plain.columns), suffix, path)
+    if suffix in _VECTORS and suffix != ".gpkg" and not has_geometry:
+        raise InputError(f"{path}: these rows have no geometry. Write .csv or .parquet instead.")
+    with replacing(path) as scratch:
+        if suffix == ".parquet":
+            table.to_parquet(scratch, index=False)
+        elif suffix == ".csv":
+            _write_csv(plain, scratch)
+        elif suffix == ".xlsx":
+            _write_workbook(plain, scratch)
+        else:
+            _write_vector(table, scratch)
+
+
+def _check_columns(names: list[str], suffix: str, path: PathLike) -> None:
+    cure = "Write .csv or .parquet instead."
+    if len(names) > _MOST_COLUMNS.get(suffix, len(names)):
+        raise InputError(
+            f"{path} would need {len(names):,} columns; the format holds "
+            f"{_MOST_COLUMNS[suffix]:,}. {cure}"
+        )
+    if suffix == ".shp" and (long := [name for name in names if len(name.encode()) > 10]):
+        raise InputError(
+            f"{path}: a shapefile would cut the column names {listed(long, 3)} to 10 characters. "
+            "Write .gpkg instead."
+        )
+    counts = Counter(name.lower() if suffix in _VECTORS else name for name in names)
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise InputError(f"{path} would have several columns named {listed(repeated)}. Rename one.")
+
+
+def _write_csv(table: pd.DataFrame, path: Path) -> None:
+    # A leading apostrophe keeps a spreadsheet from running text as a formula.
+    table = table.rename(columns=lambda name: re.sub(_FORMULA, r"'\1", name))
+    is_ascii = "".join(table.columns).isascii()
+    for name in table.select_dtypes(exclude=["number", "bool", "datetime"]).columns:
+        table[name] = table[name].astype("string").str.replace(_FORMULA, r"'\1", regex=True)
+        is_ascii = is_ascii and not table[name].str.contains(r"[^\x00-\x7f]").any()
+    with path.open("wb") as file:
+        # Excel reads UTF-8 only behind a byte-order mark.
+        file.write(
+            table.head(0)
+            .to_csv(index=False, lineterminator="\n")
+            .encode("ascii" if is_ascii else "utf-8-sig")
+        )
+        cells = pa.Table.from_pandas(table, preserve_index=False)
+        pyarrow.csv.write_csv(cells, file, pyarrow.csv.WriteOptions(include_header=False))
+
+
+def _write_workbook(table: pd.DataFrame, path: Path) -> None:
+    if len(table) >= 1 << 20:
+        raise InputError(
+            f"{path.name}: a sheet cannot hold {len(table):,} rows. Write .csv instead."
+        )
+    with pd.ExcelWriter(path, engine="openpyxl") as workbook:
+        table.to_excel(workbook, index=False)
+        for row in workbook.book.active.iter_rows():
+            for cell in row:
+                if cell.data_type == "f":
+                    cell.data_type = "s"
+
+
+def _write_vector(table: pd.DataFrame, path: Path) -> None:
+    import pyogrio
+
+    options: dict[str, Any] = {}
+    if path.suffix.lower() == ".gpkg":
+        # GeoPackage keeps "fid" and "geom" for itself unless told otherwise.
+        taken = {name.lower() for name in table.columns}
+        options = {
+            "FID": "gpkg_fid" if "fid" in taken else "fid",
+            "GEOMETRY_NAME": "gpkg_geom" if "geom" in taken else "geom",
+        }
+    elif path.suffix.lower() == ".fgb":
+        options = {"SPATIAL_INDEX": "NO"}  # The index would reorder the rows.
+    pyogrio.write_dataframe(table, path, layer_options=options)

@@ -1,0 +1,197 @@
+"""Read a vector file, or a table of points, with its place on Earth settled."""
+
+import re
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from pyproj import CRS
+from pyproj.exceptions import CRSError
+
+from zonewise.core.datums import to_wgs84
+from zonewise.core.errors import InputError, find_name, listed
+from zonewise.core.files import PathLike, existing
+from zonewise.core.geometry import WGS84, crs_of
+from zonewise.core.tables import is_table, numbers, read_table
+from zonewise.core.tables.read import PARQUET
+
+_DEGREE_COLUMNS = (("lon", "lat"), ("longitude", "latitude"), ("lng", "lat"), ("long", "lat"))
+_POINT_COLUMNS = (*_DEGREE_COLUMNS, ("x", "y"), ("easting", "northing"))
+# Bytes of another script, read as Western text: symbols no Western word has, or runs of accents.
+_GARBLED = re.compile("[\x80-\x9f\ufffd]|[\xa1-\xff][\xa1-\xbf]|[\xc0-\xff]{4}")
+
+
+def parse_crs(crs: Any) -> CRS:
+    try:
+        return CRS.from_user_input(crs)
+    except CRSError:
+        raise InputError(
+            f'{crs!r} is not a known coordinate reference system. Write it as "EPSG:4326".'
+        ) from None
+
+
+def read_vector(
+    source: PathLike | gpd.GeoDataFrame,
+    *,
+    layer: str | None = None,
+    crs: Any = None,
+    datum: str = "wgs84",
+    encoding: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+) -> gpd.GeoDataFrame:
+    """Read anything that GDAL reads, GeoParquet, or a table with coordinates or WKT.
+
+    `crs` says what the coordinates are, over whatever the file says. A `datum` of "gcj-02" or
+    "bd-09" is converted to WGS 84.
+    """
+    if isinstance(source, gpd.GeoDataFrame):
+        name, frame = "The zones", source
+    else:
+        name = existing(source)
+        frame = read_rows(name, layer, encoding)
+        if not isinstance(frame, gpd.GeoDataFrame):
+            located = with_geometry(frame, name, x, y)
+            if located is None:
+                raise InputError(
+                    f"{name} has no geometry, and no columns named lon and lat or x and y. "
+                    'Name its coordinate columns with x = "…" and y = "…".'
+                )
+            frame = located
+    if crs is not None:
+        frame = frame.set_crs(parse_crs(crs), allow_override=True)
+    elif frame.crs is not None and frame.crs.name.lower().startswith("undefined"):
+        frame = frame.set_crs(None, allow_override=True)
+    if frame.crs is None and datum != "wgs84":
+        frame = frame.set_crs(WGS84)
+    if crs_of(frame, name).is_geographic:
+        _check_degrees(frame, name)
+    if datum != "wgs84":
+        frame = frame.to_crs(WGS84)
+        shifted = frame.geometry.transform(
+            lambda xy: np.column_stack(to_wgs84(xy[:, 0], xy[:, 1], datum))
+        )
+        frame = frame.set_geometry(shifted.rename(frame.geometry.name))
+    return frame
+
+
+def read_rows(
+    path: PathLike, layer: str | None = None, encoding: str | None = None
+) -> pd.DataFrame:
+    """Any table or vector file: a GeoDataFrame if it holds geometry, otherwise a DataFrame."""
+    name = existing(path)
+    if is_table(name):
+        return read_table(name, layer=layer, encoding=encoding)
+    if Path(name).suffix.lower() not in PARQUET:
+        return read_layer(name, layer, encoding)
+    try:
+        frame = gpd.read_parquet(name)
+    except ValueError:  # Plain Parquet, or a damaged file, which the table reader explains.
+        return read_table(name)
+    return frame.reset_index(drop=frame.index.names == [None])
+
+
+def read_layer(
+    name: str, layer: str | None, encoding: str | None, *, geometry: bool = True
+) -> pd.DataFrame:
+    """One layer of a file that GDAL reads."""
+    import pyogrio
+    from pyogrio.errors import DataLayerError, DataSourceError
+
+    location = _inside_archive(name)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            layers = _layers_to_read(pyogrio.list_layers(location), layer, name, geometry)
+            frames = [
+                pyogrio.read_dataframe(
+                    location, layer=one, encoding=encoding, read_geometry=geometry, on_invalid="fix"
+                )
+                for one in layers
+            ]
+            frame = frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
+            info = pyogrio.read_info(location, layer=layers[0], encoding=encoding)
+    except UnicodeError as error:
+        raise _encoding_error(name, "its text is not in the encoding that it declares") from error
+    except (DataSourceError, DataLayerError, LookupError) as error:
+        reason = str(error).split(";")[0].rstrip(".")
+        raise InputError(f"{name} cannot be read: {reason}. Export it again.") from error
+    if info["driver"] == "ESRI Shapefile" and encoding is None:
+        cells = (frame[column].dropna() for column in frame.select_dtypes(["object", "string"]))
+        words = {*frame.columns, *(word for column in cells for word in column.unique())}
+        if garbled := min((w for w in map(str, words) if _GARBLED.search(w)), default=None):
+            raise _encoding_error(name, f"its text reads as {garbled!r}, so its encoding is lost")
+    return frame
+
+
+def _encoding_error(name: str, cause: str) -> InputError:
+    return InputError(
+        f'{name}: {cause}. Set encoding = "gbk" (or "utf-8", "cp1251", …) beside the path, or '
+        "pass --encoding."
+    )
+
+
+def _inside_archive(name: str) -> str:
+    """GDAL looks only at the top of a zip file, and people zip whole folders."""
+    if not name.lower().endswith(".zip") or not zipfile.is_zipfile(name):
+        return name
+    with zipfile.ZipFile(name) as archive:
+        members = [member for member in archive.namelist() if "__MACOSX" not in member]
+    folders = {m.rpartition("/")[0] for m in members if m.lower().endswith(".shp")}
+    return f"/vsizip/{name}/{folders.pop()}" if len(folders) == 1 and "" not in folders else name
+
+
+def _layers_to_read(found: Any, layer: str | None, name: str, geometry: bool) -> list[str]:
+    if layer is not None:
+        return [find_name(layer, found[:, 0], name, "layer")]
+    tables = [title for title, _ in found if title != "layer_styles"]
+    layers = [title for title, kind in found if kind and geometry] or tables
+    # KML has a layer for each folder of one drawing.
+    if len(layers) != 1 and not (layers and name.lower().endswith((".kml", ".kmz"))):
+        raise InputError(
+            f"{name} has {len(layers)} layers: {listed(layers)}. "
+            'Choose one with layer = "…" or --layer.'
+        )
+    return layers
+
+
+def with_geometry(
+    table: pd.DataFrame, name: object, x: str | None = None, y: str | None = None
+) -> gpd.GeoDataFrame | None:
+    """The table with a geometry made from its WKT or coordinate columns; None if it has neither."""
+    columns = {str(column).casefold(): column for column in table.columns}
+    if x or y:
+        x, y = (find_name(axis or "", table.columns, name) for axis in (x, y))
+    elif wkt := next((columns[key] for key in ("wkt", "geometry") if key in columns), None):
+        text = table[wkt].astype(object).where(table[wkt].notna(), None)
+        try:
+            return gpd.GeoDataFrame(table.drop(columns=wkt), geometry=shapely.from_wkt(text))
+        except (shapely.errors.ShapelyError, TypeError) as error:
+            raise InputError(f"{name}: column {wkt!r} is not WKT ({error}). Correct it.") from error
+    else:
+        pair = next((pair for pair in _POINT_COLUMNS if set(pair) <= set(columns)), None)
+        if pair is None:
+            return None
+        x, y = columns[pair[0]], columns[pair[1]]
+    east, north = numbers(table[x], name), numbers(table[y], name)
+    points = np.where(east.notna() & north.notna(), shapely.points(east, north), np.array(None))
+    in_degrees = (x.casefold(), y.casefold()) in _DEGREE_COLUMNS
+    # The coordinates now live in the geometry, where no model can take them for features.
+    return gpd.GeoDataFrame(
+        table.drop(columns=[x, y]), geometry=points, crs=WGS84 if in_degrees else None
+    )
+
+
+def _check_degrees(frame: gpd.GeoDataFrame, name: str) -> None:
+    with warnings.catch_warnings(action="ignore"):  # There may be no geometry at all.
+        west, south, east, north = frame.total_bounds
+    if max(-south, north) > 90.001 or max(-west, east) > 360.001:
+        raise InputError(
+            f"{name} claims to be in degrees, but x runs from {west:,.1f} to {east:,.1f} and y "
+            f'from {south:,.1f} to {north:,.1f}. Give its true crs, such as "EPSG:32631", or '
+            "check whether longitude and latitude are swapped."
+        )

@@ -1,0 +1,94 @@
+"""Zones: the polygons or points that every table, cube and map has one row for."""
+
+from typing import Any, TypeAlias
+
+import geopandas as gpd
+import pandas as pd
+import shapely
+
+from zonewise.core.errors import InputError, find_name, listed
+from zonewise.core.files import PathLike
+from zonewise.core.geometry import crs_of
+from zonewise.core.sources import VectorSettings
+from zonewise.core.vectors import read_vector
+
+MAX_ZONES = 20_000_000
+MAX_VERTICES_PER_ZONE = 20_000_000
+
+#: Zones as the public functions take them.
+ZonesLike: TypeAlias = PathLike | gpd.GeoDataFrame | gpd.GeoSeries
+
+
+def read_zones(
+    path: PathLike | gpd.GeoDataFrame, id: str | None = None, **options: Any
+) -> gpd.GeoDataFrame:
+    """Read zones from any vector format, GeoParquet, or a table of points.
+
+    Parameters
+    ----------
+    path
+        A file, a URL or a GeoDataFrame.
+    id
+        The column that names each zone. Without it, zones are numbered from 0 as ``zone``.
+    **options
+        ``layer``, ``crs``, ``datum`` ("gcj-02" or "bd-09"), ``encoding``, and ``x`` and ``y``.
+
+    Returns
+    -------
+    GeoDataFrame
+        Every row of the file, in order, indexed by id.
+    """
+    name = "The zones" if isinstance(path, gpd.GeoDataFrame) else path
+    zones = read_vector(path, **VectorSettings.parse(options, "read_zones").reading)
+    if zones.empty:
+        raise InputError(f"{name} holds no zones. Check the file, or the layer.")
+    _check_size(zones, name)
+    return with_ids(zones, id, name)
+
+
+def with_ids(table: Any, id: str | None, origin: object) -> Any:
+    """The table indexed by its id column, which must name each row once."""
+    if id is not None and id != table.index.name:
+        column = find_name(id, table.columns, origin)
+        ids = table[column]
+        if ids.isna().any():
+            raise InputError(
+                f"{origin}: {ids.isna().sum():,} rows have no {column!r}, the first being row "
+                f"{ids.isna().argmax() + 1:,}. Fill them in, or leave the id out."
+            )
+        if pd.api.types.is_float_dtype(ids) and (ids % 1 == 0).all():
+            table = table.assign(**{column: ids.astype("int64")})
+        table = table.set_index(column)
+    elif table.index.name is None:
+        table = table.rename_axis("zone_number" if "zone" in table.columns else "zone")
+    if not table.index.is_unique:
+        repeated = table.index[table.index.duplicated()].unique()
+        raise InputError(
+            f"{origin}: {table.index.name!r} repeats {listed(repeated, 5)}. Make the ids unique, "
+            "merge the rows that share one, or leave the id out to number the rows."
+        )
+    return table
+
+
+def as_zones(zones: ZonesLike) -> gpd.GeoDataFrame:
+    """Zones from a path, or those given, untouched and with their own index."""
+    if isinstance(zones, gpd.GeoSeries):
+        zones = gpd.GeoDataFrame(geometry=zones)
+    if not isinstance(zones, gpd.GeoDataFrame):
+        return read_zones(zones)
+    crs_of(zones)
+    _check_size(zones, "The zones")
+    return zones
+
+
+def _check_size(zones: gpd.GeoDataFrame, name: object) -> None:
+    if len(zones) > MAX_ZONES:
+        raise InputError(
+            f"{name}: {len(zones):,} zones is past the limit of {MAX_ZONES:,}. Split them."
+        )
+    vertices = shapely.get_num_coordinates(zones.geometry.array).max(initial=0)
+    if vertices > MAX_VERTICES_PER_ZONE:
+        raise InputError(
+            f"{name}: one zone has {vertices:,} vertices, past the limit of "
+            f"{MAX_VERTICES_PER_ZONE:,}. Simplify it."
+        )
