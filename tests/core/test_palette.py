@@ -16,7 +16,7 @@ def test_colours_depend_on_the_set_of_classes_alone():
     assert class_colours([]) == {}
 
 
-@pytest.mark.parametrize(("count", "least"), [(7, 14), (15, 14), (40, 9)])
+@pytest.mark.parametrize(("count", "least"), [(7, 14), (15, 12), (40, 7)])
 def test_colours_stay_apart_under_every_kind_of_vision(count, least):
     rgb = to_rgb(class_colours(range(count)).values())
     assert min(pdist(lab).min() for lab in as_seen(rgb)) > least

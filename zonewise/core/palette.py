@@ -96,7 +96,7 @@ def _distinct_colours(count: int) -> tuple[str, ...]:
     lightness, a, b = as_seen(grid)[0].T
     # Nothing near black or white, no grey (it means "no value") and no neon.
     chroma = np.hypot(a, b)
-    grid = grid[(lightness > 20) & (lightness < 90) & (chroma > 14) & (chroma < 78)]
+    grid = grid[(lightness > 28) & (lightness < 88) & (chroma > 14) & (chroma < 68)]
     seen = as_seen(grid)
 
     def distance_to(colour: str) -> NDArray[np.float64]:

@@ -1,0 +1,17 @@
+from .accuracy import accuracy_section as accuracy_section
+from .areas import assessment_section as assessment_section
+from .blocks import Bars as Bars
+from .blocks import Grid as Grid
+from .blocks import Layer as Layer
+from .blocks import Matrix as Matrix
+from .blocks import Section as Section
+from .blocks import Table as Table
+from .blocks import Text as Text
+from .blocks import Tree as Tree
+from .charts import line_chart as line_chart
+from .charts import parallel_coordinates as parallel_coordinates
+from .charts import scatter_chart as scatter_chart
+from .document import Report as Report
+from .document import write_report as write_report
+from .geopackage import write_map as write_map
+from .season import season_section as season_section

@@ -1,0 +1,169 @@
+"""The sections on validation: scores, the comparison with baselines, and the folds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from zonewise.core.palette import class_name
+from zonewise.report.blocks import Bars, Block, Matrix, Section, Table, Text
+from zonewise.report.charts import scatter_chart
+from zonewise.report.wording import SCORES, score
+
+Metrics = Mapping[str, Any]
+#: A confusion matrix of more classes than this cannot be read.
+_MOST_IN_MATRIX = 40
+
+
+def confusion_of(metrics: Metrics) -> pd.DataFrame:
+    """The confusion matrix, with labels as rows."""
+    names = pd.Index([class_name(name) for name in metrics["classes"]])
+    return pd.DataFrame(metrics["confusion"], names.rename("Label"), names.rename("Predicted"))
+
+
+def accuracy_section(
+    metrics: Metrics,
+    zones: pd.DataFrame | None = None,
+    *,
+    title: str = "Accuracy",
+    lead: str = "Every label was predicted by a model that had not seen it.",
+    colours: Mapping[str, str] | None = None,
+) -> Section:
+    """Scores with intervals; then by class, or observed against predicted from `zones`."""
+    scores = [
+        f"{SCORES[name][0]} {score(name, metrics[name], metrics.get('intervals', {}).get(name))}"
+        for name in SCORES
+        if name in metrics
+    ]
+    if not scores:
+        return Section(title)
+    blocks: list[Block | str] = [f"{lead} {'; '.join(scores)}. Brackets hold 95% intervals."]
+    if "per_class" in metrics:
+        blocks += [
+            _class_table(metrics, colours or {}),
+            "Precision (user's accuracy) is the share of a class's predictions that are right. "
+            "Recall (producer's accuracy) is the share of its labels that were found.",
+            _confusions(confusion_of(metrics)),
+        ]
+    elif zones is not None and "label" in zones:
+        chart = scatter_chart(
+            zones["predicted"].astype(float),
+            zones["label"].astype(float),
+            "Observed against predicted",
+            x_label="Predicted",
+            y_label="Observed",
+            diagonal=True,
+        )
+        blocks.append(chart)
+    return Section(title, blocks)
+
+
+def _class_table(metrics: Metrics, colours: Mapping[str, str]) -> Table:
+    def span(ends: list[Any] | None) -> str | None:
+        return None if not ends or None in ends else "{:.0%} to {:.0%}".format(*ends)
+
+    rows = pd.DataFrame(metrics["per_class"]).sort_values("support", ascending=False, kind="stable")
+    table = pd.DataFrame(
+        {
+            "Class": rows["class"].map(class_name),
+            "Labels": rows["support"],
+            "F1": rows["f1"].astype(float),
+            "Precision": rows["precision"].astype(float),
+            "Precision, 95% interval": rows["precision_interval"].map(span),
+            "Recall": rows["recall"].astype(float),
+            "Recall, 95% interval": rows["recall_interval"].map(span),
+        }
+    )
+    formats = {"F1": ".2f", "Precision": ".1%", "Recall": ".1%"}
+    return Table(table, "Scores by class", formats, colours, most_rows=len(table))
+
+
+def _confusions(confusion: pd.DataFrame) -> Block:
+    if len(confusion) <= _MOST_IN_MATRIX:
+        return Matrix(confusion, "Confusion matrix, shaded by share of each label", ",.0f", True)
+    pairs = confusion.stack().rename("Count").reset_index().query("Label != Predicted and Count")
+    return Table(pairs.nlargest(30, "Count"), "The commonest confusions")
+
+
+def location_verdict(metrics: Metrics) -> str | None:
+    """A plain sentence, if location alone scores at least as well as the model."""
+    rows = metrics.get("comparison", [])
+    location = next((row for row in rows if row["name"] == "location alone"), None)
+    key = "accuracy" if "accuracy" in metrics else "r2"
+    if location is None or location[key] is None or location[key] < rows[0][key]:
+        return None
+    verb = "beats" if location[key] > rows[0][key] else "equals"
+    return (
+        f"Location alone {verb} the model ({SCORES[key][0].replace('A', 'a')} "
+        f"{score(key, location[key])} against {score(key, rows[0][key])}). Near the labels, "
+        "where a place is says as much as these features do."
+    )
+
+
+def comparison_section(metrics: Metrics) -> Section:
+    """Every learner and baseline on the same folds, with intervals and a paired test."""
+    title, rows = "Learners and baselines", metrics.get("comparison", [])
+    if len(rows) < 2:
+        return Section(title)
+    keys = [key for key in SCORES if key in rows[0]]
+    main, test = keys[0], "McNemar's" if "accuracy" in keys else "Wilcoxon's"
+    names = pd.Index([row["name"] for row in rows], name="Learner")
+    roles = {"model": "this map", "member": "part of it", "ablation": "variant"}
+    table = pd.DataFrame(
+        [
+            {
+                "Role": roles.get(row["role"], row["role"]),
+                **{SCORES[key][0]: row[key] for key in keys},
+                "Against the model": _test_result(row, rows[0], main),
+                "CPU seconds": row.get("seconds"),
+            }
+            for row in rows
+        ],
+        names,
+    )
+    formats = {name: spec for name, spec in SCORES.values() if spec} | {"CPU seconds": ",.1f"}
+    ends = pd.DataFrame([row["intervals"][main] or [None] * 2 for row in rows], names, dtype=float)
+    name, spec = SCORES[main]
+    baselines = [row["name"] for row in rows if row["role"] == "baseline"]
+    verdict = location_verdict(metrics)
+    return Section(
+        title,
+        [
+            f"All were scored on the same folds. The p-value is from {test} test: under 0.05, "
+            "the difference from the model is unlikely to be chance.",
+            *([Text(verdict, warning=True)] if verdict else []),
+            Bars(
+                table[name], f"{name}, with 95% intervals", spec, ends[0], ends[1], muted=baselines
+            ),
+            Table(table, formats=formats, highlight=names[:1]),
+        ],
+    )
+
+
+def _test_result(row: Metrics, model: Metrics, key: str) -> str | None:
+    p = row.get("p_value")
+    if p is None:
+        return None
+    # Wilcoxon's test is on absolute errors, so those say which is better.
+    better = row["mae"] < model["mae"] if key == "r2" else row[key] > model[key]
+    verdict = "no clear difference" if p >= 0.05 else "better" if better else "worse"
+    return f"{verdict} ({'p < 0.001' if p < 0.001 else f'p = {p:.3f}'})"
+
+
+def folds_section(metrics: Metrics) -> Section:
+    """How the folds were made, and the score of each."""
+    title = "How it was tested"
+    if not (validation := metrics.get("validation")):
+        return Section(title)
+    text = validation["description"]
+    if validation["kind"] == "spatial":
+        text += (
+            " Neighbours resemble each other, so whole blocks are held out: random folds would "
+            "test the model on near-copies of what it learned from."
+        )
+    table = pd.DataFrame(validation["per_fold"])
+    table["fold"] = table["fold"].map(class_name)
+    table = table.astype({key: float for key in SCORES if key in table})
+    headings = {"fold": "Fold", "rows": "Labels", **{key: SCORES[key][0] for key in SCORES}}
+    formats = {name: spec for name, spec in SCORES.values() if spec}
+    return Section(title, [text, Table(table.rename(columns=headings), formats=formats)])

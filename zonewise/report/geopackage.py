@@ -1,0 +1,117 @@
+"""The map as a GeoPackage that opens coloured in QGIS."""
+
+import warnings
+from collections.abc import Iterable
+from itertools import pairwise
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+import geopandas as gpd
+import pandas as pd
+import pyogrio
+
+from zonewise.core.files import PathLike, replacing
+from zonewise.core.palette import NO_VALUE, class_colours, class_name, number_breaks, ramp_colours
+from zonewise.report.wording import show
+
+
+def write_map(
+    path: PathLike,
+    zones: pd.DataFrame,
+    *,
+    column: str = "predicted",
+    classes: Iterable[object] | None = None,
+    layer: str = "map",
+) -> Path:
+    """Write zones to a GeoPackage, with a default QGIS style in its ``layer_styles`` table.
+
+    Parameters
+    ----------
+    zones
+        Indexed by zone id, which becomes the first column. Without geometry, a plain table
+        is written.
+    column
+        The column to colour by: graduated if it holds floats, categorised otherwise.
+    classes
+        All of the model's classes, so that each has the colour that it has in the report even
+        if some are on no zone. Giving them makes the style categorised.
+    """
+    table = zones.reset_index(
+        drop=zones.index.name in zones.columns, names=zones.index.name or "id"
+    )
+    taken = {str(name).casefold() for name in table.columns}
+    options = {"FID": _free_name("fid", taken)}
+    spatial = isinstance(table, gpd.GeoDataFrame) and table.active_geometry_name is not None
+    if spatial:
+        options["GEOMETRY_NAME"] = _free_name("geom", taken)
+    with replacing(path) as draft, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "'crs' was not provided")
+        pyogrio.write_dataframe(table, draft, layer=layer, layer_options=options)
+        if spatial:
+            style = {
+                "f_table_catalog": "",
+                "f_table_schema": "",
+                "f_table_name": layer,
+                "f_geometry_column": options["GEOMETRY_NAME"],
+                "styleName": layer,
+                "styleQML": _style(table, column, classes),
+                "styleSLD": "",
+                "useAsDefault": True,
+                "description": f"Coloured by {column}",
+                "owner": "",
+                "ui": "",
+                "update_time": pd.NaT,
+            }
+            pyogrio.write_dataframe(pd.DataFrame([style]), draft, layer="layer_styles")
+    return Path(path)
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _style(zones: gpd.GeoDataFrame, column: str, classes: Iterable[object] | None) -> str:
+    values = zones[column]
+    root = Element("qgis", version="3.28.0", styleCategories="Symbology")
+    renderer = SubElement(root, "renderer-v2", attr=column)
+    if classes is None and values.dtype.kind == "f":
+        renderer.attrib.update(type="graduatedSymbol", graduatedMethod="GraduatedColor")
+        group, tag = SubElement(renderer, "ranges"), "range"
+        entries = [
+            {"lower": repr(low), "upper": repr(high), "label": f"{show(low)} to {show(high)}"}
+            for low, high in pairwise(number_breaks(values.astype(float)))
+        ]
+        colours = ramp_colours(len(entries))
+    else:
+        renderer.set("type", "categorizedSymbol")
+        group, tag = SubElement(renderer, "categories"), "category"
+        known = [*(() if classes is None else classes), *values.dropna().unique()]
+        palette = class_colours(known)
+        # QGIS compares with the stored value as text, and spells booleans in lower case.
+        stored = {class_name(v): str(v).lower() for v in known if pd.api.types.is_bool(v)}
+        entries = [{"value": stored.get(name, name), "label": name} for name in palette]
+        entries.append({"value": "", "label": "Not mapped"})
+        colours = [*palette.values(), NO_VALUE]
+
+    kinds = zones.geom_type.dropna()
+    points = kinds.str.endswith("Point").sum() > len(kinds) / 2
+    symbols = SubElement(renderer, "symbols")
+    for number, (entry, colour) in enumerate(zip(entries, colours, strict=True)):
+        SubElement(group, tag, entry, symbol=str(number), render="true")
+        symbols.append(_symbol(str(number), colour, points))
+    return "<!DOCTYPE qgis>\n" + tostring(root, encoding="unicode")
+
+
+def _symbol(name: str, colour: str, points: bool) -> Element:
+    symbol = Element("symbol", name=name, type="marker" if points else "fill", alpha="1")
+    layer = SubElement(symbol, "layer", {"class": "SimpleMarker" if points else "SimpleFill"})
+    rgba = "{},{},{},255".format(*bytes.fromhex(colour[1:]))
+    # An outline in the fill's colour keeps small zones visible from far away.
+    options = {"color": rgba, "outline_color": rgba, "outline_width": "0.1"}
+    options |= {"name": "circle", "size": "2"} if points else {"style": "solid"}
+    holder = SubElement(layer, "Option", type="Map")
+    for key, value in options.items():
+        SubElement(holder, "Option", name=key, value=value, type="QString")
+    return symbol

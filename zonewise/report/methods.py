@@ -1,0 +1,90 @@
+"""The closing paragraph, written to be pasted into a paper, with its references."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from zonewise.report.wording import SCORES, counted, in_words, score
+
+if TYPE_CHECKING:
+    from zonewise.report.document import Report
+
+#: By the way that the paragraph cites them.
+_REFERENCES = {
+    "Lei et al. 2018": "Lei, J., G'Sell, M., Rinaldo, A., Tibshirani, R. J. and Wasserman, L. "
+    "(2018). Distribution-free predictive inference for regression. Journal of the American "
+    "Statistical Association 113, 1094–1111. doi:10.1080/01621459.2017.1307116",
+    "Lundberg et al. 2020": "Lundberg, S. M. et al. (2020). From local explanations to global "
+    "understanding with explainable AI for trees. Nature Machine Intelligence 2, 56–67. "
+    "doi:10.1038/s42256-019-0138-9",
+    "Meyer and Pebesma 2021": "Meyer, H. and Pebesma, E. (2021). Predicting into unknown space? "
+    "Estimating the area of applicability of spatial prediction models. Methods in Ecology and "
+    "Evolution 12, 1620–1633. doi:10.1111/2041-210X.13650",
+    "Olofsson et al. 2014": "Olofsson, P., Foody, G. M., Herold, M., Stehman, S. V., Woodcock, "
+    "C. E. and Wulder, M. A. (2014). Good practices for estimating area and assessing accuracy of "
+    "land change. Remote Sensing of Environment 148, 42–57. doi:10.1016/j.rse.2014.02.015",
+    "Sadinle et al. 2019": "Sadinle, M., Lei, J. and Wasserman, L. (2019). Least ambiguous "
+    "set-valued classifiers with bounded error levels. Journal of the American Statistical "
+    "Association 114, 223–234. doi:10.1080/01621459.2017.1395341",
+}
+
+
+def describe(report: Report) -> tuple[str, list[str]]:
+    """The methods paragraph, and every reference in alphabetical order."""
+    metrics = report.metrics
+    version = {name.casefold(): f" {v}" for name, v in report.versions.items()}.get("zonewise", "")
+    sentences = [f"The analysis was made with Zonewise{version}."]
+    if report.simulated:
+        sentences.append("All data are simulated.")
+    sentences += report.methods
+    if "validation" in metrics:
+        scores = [
+            f"{_in_sentence(SCORES[key][0])} {score(key, metrics[key], metrics['intervals'][key])}"
+            for key in SCORES
+            if key in metrics
+        ]
+        sentences += [
+            f"The model was trained on {metrics['labelled']:,} labelled {report.unit[1]} with "
+            f"{counted(metrics['features'], 'feature')}.",
+            metrics["procedure"]["description"],
+            metrics["validation"]["description"],
+            f"Pooled out-of-fold scores, with 95% bootstrap intervals, were {in_words(scores)}.",
+        ]
+    if trust := metrics.get("trust"):
+        sentences += [
+            "Probabilities were calibrated on out-of-fold predictions, which also set the "
+            f"thresholds of {trust['level']:.0%} conformal prediction sets, class by class where "
+            "labels allowed (Sadinle et al. 2019)."
+            if metrics["task"] == "classes"
+            else f"Conformal {trust['level']:.0%} prediction intervals were made from scaled "
+            "out-of-fold residuals (Lei et al. 2018).",
+            f"Their coverage on held-out folds was {trust['coverage']:.1%}.",
+            "The area of applicability (Meyer and Pebesma 2021) weighted features by their mean "
+            "absolute SHAP values (Lundberg et al. 2020).",
+        ]
+    if report.assessment:
+        sentences.append(
+            "Areas and map accuracy were estimated from a sample stratified by mapped class, with "
+            "each unit weighted by its area over its chance of inclusion (Olofsson et al. 2014)."
+        )
+    paragraph = " ".join(sentences)
+    cited = {reference for key, reference in _REFERENCES.items() if key in paragraph}
+    return paragraph, sorted(cited.union(report.citations))
+
+
+def _in_sentence(name: str) -> str:
+    return name if name.isupper() else name[0].lower() + name[1:]
+
+
+def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    """Nested settings by dotted name, without those that are unset."""
+    flat: dict[str, str] = {}
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            flat |= flattened(value, f"{prefix}{name}.")
+        elif isinstance(value, list | tuple):
+            flat |= {f"{prefix}{name}": in_words(value, most=20)} if value else {}
+        elif value is not None:
+            flat[f"{prefix}{name}"] = str(value)
+    return flat

@@ -1,0 +1,59 @@
+"""Each class's course through the season."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from zonewise.core.palette import class_colours, class_name
+from zonewise.report.blocks import Grid, Section
+from zonewise.report.charts import line_chart
+from zonewise.report.wording import counted
+
+
+def season_section(
+    series: pd.DataFrame,
+    labels: pd.Series,
+    name: str = "NDVI",
+    *,
+    title: str = "Seasonal curves",
+    x_label: str = "",
+    colours: Mapping[str, str] | None = None,
+) -> Section:
+    """A small chart for each class: the median of its zones, and their middle half as a band.
+
+    Parameters
+    ----------
+    series
+        Zones by time. The columns are dates, numbers or names of steps, in order.
+    labels
+        Class by zone id. Zones without one are left out.
+    name
+        What the values are.
+    """
+    names = labels.reindex(series.index).dropna().map(class_name)
+    values = series.loc[names.index].astype(float)
+    if not values.notna().to_numpy().any():
+        return Section(title, [f"No labelled zone has a value of {name}."])
+    groups = values.groupby(names)
+    low, median, high = (groups.quantile(part) for part in (0.25, 0.5, 0.75))
+    palette = {**class_colours(names), **(colours or {})}
+    sizes = groups.size().sort_values(ascending=False, kind="stable")
+    charts = [
+        line_chart(
+            median.loc[label],
+            f"{label} ({counted(size, 'zone')})",
+            x_label=x_label,
+            low=low.loc[label],
+            high=high.loc[label],
+            colours=palette,
+            y_range=(np.nanmin(low), np.nanmax(high)),
+            per_row=3,
+        )
+        for label, size in sizes.items()
+    ]
+    lead = (
+        f"{name} of the labelled zones of each class: the line is the median, and the band holds "
+        "the middle half. Classes with like curves are hard to tell apart."
+    )
+    return Section(title, [lead, Grid(charts, columns=3)])
