@@ -1,0 +1,254 @@
+"""Areas and accuracies, with intervals, from a checked probability sample."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import betaincinv
+
+from zonewise.core.errors import InputError, ZonewiseWarning, did_you_mean, find_name, listed
+from zonewise.core.palette import class_name
+from zonewise.models.trust.sample import UNMAPPED, sampling_frame
+
+Floats = NDArray[np.float64]
+_DESIGN = ["stratum", "stratum_area", "zone_area", "chance"]
+_Z = 1.96
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What a checked sample says about a map.
+
+    Each estimate ``x`` comes with ``x_margin``, which is 1.96 standard errors as Olofsson et al.
+    give it, and with a 95% interval from ``x_low`` to ``x_high`` that also holds for rare classes.
+
+    Attributes
+    ----------
+    classes
+        By class: ``checked``, ``mapped_area``, and the estimates ``area``, ``users_accuracy``
+        and ``producers_accuracy``.
+    overall
+        The estimate ``accuracy``: the share of the whole area that is mapped rightly.
+    matrix
+        Estimated shares of the whole area, by map class (rows) and reference class.
+    unit
+        Of the areas: "ha", or "zones" where the zones have no area.
+    """
+
+    classes: pd.DataFrame
+    overall: pd.Series
+    matrix: pd.DataFrame
+    unit: str
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for JSON, and for ``zonewise.report.assessment_section``."""
+        table = self.classes.astype(object).where(self.classes.notna(), None)
+        return {
+            "unit": self.unit,
+            **self.overall.to_dict(),
+            "classes": table.reset_index().to_dict("records"),
+            "matrix": self.matrix.to_dict("split"),
+            "notes": list(self.notes),
+        }
+
+
+class _Estimate(NamedTuple):
+    value: Floats
+    variance: Floats
+    low: Floats
+    high: Floats
+
+    def total(self, counted: NDArray[np.bool_]) -> "_Estimate":
+        """The sum over strata, with limits combined in quadrature (Zou and Donner 2008)."""
+        value = (self.value * counted).sum(axis=0)
+        below, above = (
+            np.sqrt(((limit - self.value) ** 2 * counted).sum(axis=0))
+            for limit in (self.low, self.high)
+        )
+        return _Estimate(value, (self.variance * counted).sum(axis=0), value - below, value + above)
+
+    def columns(self, name: str, per: Floats | float = 1.0) -> dict[str, Floats]:
+        parts = {"": self.value, "_margin": _Z * np.sqrt(self.variance)}
+        parts |= {"_low": self.low, "_high": self.high}
+        return {name + suffix: part / per for suffix, part in parts.items()}
+
+
+def assess(
+    sample: pd.DataFrame,
+    zones: pd.DataFrame | None = None,
+    *,
+    reference: str = "reference",
+    column: str = "predicted",
+) -> Assessment:
+    """Estimate each class's true area and the map's accuracy from a checked sample.
+
+    The stratified estimators of Olofsson et al. (2014, doi:10.1016/j.rse.2014.02.015). A zone
+    of area a drawn with chance π stands for a/π hectares. Variances are Hájek's for unequal
+    chances, which are the paper's when zones are equal and few of them are drawn.
+
+    Parameters
+    ----------
+    sample
+        From `draw_sample`, with the true class of each zone in `reference`. Zones left blank
+        are taken to be missing at random.
+    zones
+        The map. Needed only for a sample drawn elsewhere, by simple random sampling within each
+        class of `column`; both must then be indexed by zone id.
+
+    Notes
+    -----
+    Labels that were gathered for training are no probability sample. Do not pass them here.
+    """
+    truth = sample[find_name(reference, sample.columns, "The sample")]
+    design, unit = _design(sample, zones, column)
+    strata = design.groupby("stratum")["stratum_area"].first()
+    names = _spelled_as_on_map(truth, strata.index)
+    if names.isna().all():
+        raise InputError(f"The sample's column {reference!r} is empty. Fill in the true classes.")
+    notes = _notes(names, strata.index)
+    classes = [*strata.index.drop(UNMAPPED, errors="ignore")]
+    classes += sorted(set(names.dropna()) - set(classes))
+    design = design.assign(truth=pd.Index(classes).get_indexer(names))
+    by_stratum = [_stratum(name, rows, len(classes)) for name, rows in design.groupby("stratum")]
+    cells = _Estimate(*map(np.array, zip(*by_stratum, strict=True)))
+
+    agree = strata.index.to_numpy()[:, None] == np.array(classes, dtype=object)
+    right, omitted = cells.total(agree), cells.total(~agree)
+    mapped = strata.reindex(classes).to_numpy()
+    table = pd.DataFrame(
+        {
+            "checked": design["stratum"][design["truth"] >= 0].value_counts().reindex(classes),
+            "mapped_area": mapped,
+            **cells.total(agree | ~agree).columns("area"),
+            **right.columns("users_accuracy", per=mapped),
+            **_share(right, omitted).columns("producers_accuracy"),
+        },
+        index=pd.Index(classes, name="class"),
+    )
+    table = table.fillna({"checked": 0, "mapped_area": 0}).astype({"checked": int})
+    overall = right.total(np.ones(len(classes), dtype=bool)).columns("accuracy", per=strata.sum())
+    matrix = pd.DataFrame(
+        cells.value / strata.sum(), strata.index.rename("map"), pd.Index(classes, name="reference")
+    )
+    for note in notes:
+        warnings.warn(note, ZonewiseWarning, stacklevel=2)
+    return Assessment(table, pd.Series(overall), matrix, unit, tuple(notes))
+
+
+def _design(
+    sample: pd.DataFrame, zones: pd.DataFrame | None, column: str
+) -> tuple[pd.DataFrame, str]:
+    if all(name in sample for name in _DESIGN):
+        numbers = sample[_DESIGN[1:]].apply(pd.to_numeric, errors="coerce")
+        if not ((numbers > 0).all(axis=None) and (numbers["chance"] <= 1).all()):
+            raise InputError(
+                f"The sample's columns {listed(_DESIGN[1:])} have been changed, or rows added. "
+                "Edit only the reference column."
+            )
+        design = numbers.assign(stratum=sample["stratum"].map(class_name))
+        return design, str(sample["area_unit"].iloc[0]) if "area_unit" in sample else "ha"
+    if zones is None:
+        raise InputError(
+            f"The sample lacks the columns {listed(n for n in _DESIGN if n not in sample)}, which "
+            "say how it was drawn. Use a file from `zonewise sample`, or give the map as well."
+        )
+    frame, unit = sampling_frame(zones, column)
+    frame.index = zones.index[frame["row"]]
+    if len(unknown := sample.index.difference(frame.index)):
+        raise InputError(f"These zones of the sample are not on the map: {listed(unknown)}.")
+    strata = frame.groupby("stratum")["zone_area"].agg(["sum", "size"])
+    design = frame.loc[sample.index]
+    drawn = design["stratum"].value_counts().reindex(strata.index)
+    if drawn.isna().any():
+        raise InputError(
+            f"The sample has no zone mapped as {listed(strata.index[drawn.isna()])}. "
+            "It needs at least two from every class."
+        )
+    stratum = design["stratum"]
+    chance = stratum.map(drawn / strata["size"])
+    return design.assign(stratum_area=stratum.map(strata["sum"]), chance=chance), unit
+
+
+def _spelled_as_on_map(truth: pd.Series, strata: pd.Index) -> pd.Series:
+    """Typed-in classes, whatever their letter case and outer spaces; blanks are missing."""
+    spelling = {name.strip().casefold(): name for name in strata}
+
+    def respell(value: Any) -> str | None:
+        if pd.isna(value) or not (name := class_name(value)).strip():
+            return None
+        return (
+            name if name in strata else spelling.setdefault(name.strip().casefold(), name.strip())
+        )
+
+    return truth.astype(object).map(respell)
+
+
+def _notes(names: pd.Series, strata: pd.Index) -> list[str]:
+    notes = [
+        f"The reference class {name!r} is not on the map, and is counted as a class of its own. "
+        + did_you_mean(name, strata)
+        for name in sorted(set(names.dropna()) - set(strata))
+    ]
+    if blank := int(names.isna().sum()):
+        notes.append(
+            f"{blank:,} of the {len(names):,} sampled zones were not checked. The estimates hold "
+            "only if those are no different from the rest."
+        )
+    return notes
+
+
+def _stratum(name: str, rows: pd.DataFrame, class_count: int) -> _Estimate:
+    """The area of each reference class inside one class of the map."""
+    area = rows["stratum_area"].iloc[0]
+    truth, size, chance = (rows[key].to_numpy() for key in ("truth", "zone_area", "chance"))
+    is_class = truth[:, None] == np.arange(class_count)
+    # Zones that were sure to be drawn are known exactly. The others stand for all the rest.
+    certain, drawn = (truth >= 0) & (chance == 1), (truth >= 0) & (chance < 1)
+    known, rest = size[certain] @ is_class[certain], area - size[certain].sum()
+    if rest <= 1e-6 * area:
+        return _Estimate(known, 0 * known, known, known)
+    if not drawn.any():
+        drawn, chance = certain, chance * size[certain].sum() / area
+    count = int(drawn.sum())
+    if (truth >= 0).sum() < 2:
+        raise InputError(
+            f"Only {count} of the sampled zones mapped as {name!r} have a reference class. "
+            "Check at least two of every class."
+        )
+    weight = size[drawn] / chance[drawn]
+    weight /= weight.sum()
+    share = np.clip(weight @ is_class[drawn], 0, 1)
+    undrawn = 1 - chance[drawn]
+    residual = weight[:, None] * (is_class[drawn] - share)
+    residual -= undrawn @ residual / undrawn.sum()
+    variance = undrawn @ residual**2 * count / max(count - 1, 1)
+
+    # Jeffreys limits at the effective sample size stay wide when no error happened to be drawn.
+    effective = 1 / (undrawn @ weight**2)
+    hits, misses = effective * share + 0.5, effective * (1 - share) + 0.5
+    low, high = (betaincinv(hits, misses, level) for level in (0.025, 0.975))
+    limits = (known + rest * limit for limit in (np.minimum(low, share), np.maximum(high, share)))
+    return _Estimate(known + rest * share, rest**2 * variance, *limits)
+
+
+def _share(part: _Estimate, other: _Estimate) -> _Estimate:
+    """part / (part + other) for independent estimates, with the paper's variance (its eq. 7)."""
+
+    def lowest(a: _Estimate, b: _Estimate) -> Floats:
+        # The ratio r = a / b at which the lower limit of a − r·b reaches zero.
+        product, square = a.value * b.value, a.low * (2 * a.value - a.low)
+        root = np.sqrt(np.maximum(product**2 - square * b.high * (2 * b.value - b.high), 0))
+        return np.where(square > 0, square / (square + product + root), 0)
+
+    with np.errstate(invalid="ignore", divide="ignore"):
+        whole = part.value + other.value
+        value = part.value / whole
+        variance = ((1 - value) ** 2 * part.variance + value**2 * other.variance) / whole**2
+        unknown = 0 * value
+        return _Estimate(
+            value, variance, lowest(part, other) + unknown, 1 - lowest(other, part) + unknown
+        )

@@ -1,0 +1,96 @@
+"""Probabilities that mean what they say."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax, softmax
+
+#: Forests give exact zeros, and so does any model for a class that it never saw.
+_FLOOR = 1e-6
+_MOST_ROWS = 20_000
+_BINS = 15
+
+
+@dataclass(frozen=True)
+class Calibrator:
+    """Two small corrections, each drawn toward no change where labels are few.
+
+    The first is a temperature with a bias for each class, softmax(a·ln p + b). The second is a
+    beta calibration (Kull et al. 2017) of the predicted class's probability q, which can bend
+    its two ends apart: logit⁻¹(c·ln q − d·ln(1 − q) + e). The other classes share what is left.
+    """
+
+    scaling: np.ndarray
+    top: np.ndarray
+
+    @classmethod
+    def fit(cls, probabilities: np.ndarray, codes: np.ndarray) -> Self:
+        """Learn from out-of-fold `probabilities` and the true class codes."""
+        rows = np.random.default_rng(0).permutation(len(codes))[:_MOST_ROWS]
+        probabilities, codes = probabilities[rows], codes[rows]
+        scaling = _fit_scaling(np.log(probabilities + _FLOOR), codes)
+        predicted = probabilities.argmax(axis=1)
+        scaled = _scaled(probabilities, scaling)[np.arange(len(codes)), predicted]
+        return cls(scaling, _fit_top(_beta_terms(scaled), predicted == codes))
+
+    def apply(self, probabilities: np.ndarray) -> np.ndarray:
+        """Calibrated probabilities of all classes. The prediction stays the model's own."""
+        top = np.arange(len(probabilities)), probabilities.argmax(axis=1)
+        scaled = _scaled(probabilities, self.scaling)
+        confidence = expit((_beta_terms(scaled[top]) * self.top).sum(axis=1))
+        scaled[top] = 0
+        scaled *= ((1 - confidence) / np.maximum(scaled.sum(axis=1), 1e-300))[:, None]
+        scaled[top] = confidence
+        return scaled
+
+
+def reliability(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Mean confidence, accuracy and count in up to 15 bins of equal count."""
+    bins = np.array_split(np.argsort(confidence, kind="stable"), min(_BINS, len(right)))
+    return np.array([(confidence[rows].mean(), right[rows].mean(), len(rows)) for rows in bins])
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    """Top-label calibration error: the mean gap between confidence and accuracy over the bins."""
+    stated, found, count = reliability(confidence, right).T
+    return float(np.average(np.abs(stated - found), weights=count))
+
+
+def _scaled(probabilities: np.ndarray, scaling: np.ndarray) -> np.ndarray:
+    return softmax(scaling[0] * np.log(probabilities + _FLOOR) + scaling[1:], axis=1)
+
+
+def _beta_terms(confidence: np.ndarray) -> np.ndarray:
+    inside = np.clip(confidence, _FLOOR, 1 - _FLOOR)
+    return np.column_stack([np.log(inside), -np.log1p(-inside), np.ones(len(inside))])
+
+
+def _fit_scaling(logs: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    rows, classes = logs.shape
+    # One imagined mistake keeps a few flawless labels from teaching certainty.
+    doubt = 1 / (rows + 2)
+    wanted = (1 - doubt) * (codes[:, None] == np.arange(classes)) + doubt / classes
+    unchanged = np.r_[1.0, np.zeros(classes)]
+
+    def loss(scaling: np.ndarray) -> tuple[float, np.ndarray]:
+        fitted, change = log_softmax(scaling[0] * logs + scaling[1:], axis=1), scaling - unchanged
+        excess = np.exp(fitted) - wanted
+        slope = np.r_[(excess * logs).sum(), excess.sum(axis=0)] + 2 * change
+        return (change @ change - (wanted * fitted).sum()) / rows, slope / rows
+
+    bounds = [(0.01, None)] + [(None, None)] * classes
+    return minimize(loss, unchanged, jac=True, bounds=bounds, options={"ftol": 1e-7}).x
+
+
+def _fit_top(terms: np.ndarray, right: np.ndarray) -> np.ndarray:
+    wanted = (right * len(right) + 1) / (len(right) + 2)
+    unchanged = np.array([1.0, 1.0, 0.0])
+
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        logit, change = terms @ weights, weights - unchanged
+        misfit = (np.logaddexp(0, logit) - wanted * logit).sum()
+        return misfit + 2 * change @ change, (expit(logit) - wanted) @ terms + 4 * change
+
+    return minimize(loss, unchanged, jac=True, bounds=[(0, None), (0, None), (None, None)]).x

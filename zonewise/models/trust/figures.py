@@ -1,0 +1,79 @@
+"""How the probabilities, sets and intervals fared on held-out folds, for the metrics."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zonewise.models.trust.calibration import calibration_error, reliability
+from zonewise.models.trust.conformal import ENOUGH_LABELS, LEVEL
+from zonewise.models.trust.fitted import Judgement
+
+_LISTED = 10
+
+
+def of_classes(
+    held_out: Judgement, outputs: np.ndarray, codes: np.ndarray, classes: list[Any]
+) -> dict[str, Any]:
+    """Calibration, and the coverage and sizes of the sets."""
+    rows, predicted = np.arange(len(codes)), outputs.argmax(axis=1)
+    confidence, right = held_out.probabilities[rows, predicted], predicted == codes
+    covered, sizes = held_out.members[rows, codes], held_out.members.sum(axis=1)
+    return {
+        "level": LEVEL,
+        "calibration": {
+            "error": calibration_error(confidence, right),
+            "uncalibrated_error": calibration_error(outputs.max(axis=1), right),
+            "bins": [
+                {"probability": stated, "accuracy": found, "labels": int(count)}
+                for stated, found, count in reliability(confidence, right)
+            ],
+        },
+        "coverage": covered.mean(),
+        "mean_set_size": sizes.mean(),
+        "set_sizes": pd.Series(sizes).value_counts(normalize=True).sort_index().to_dict(),
+        "sets_without_prediction": 1 - held_out.members[rows, predicted].mean(),
+        "per_class": [
+            {
+                "class": classes[code],
+                "labels": count,
+                "coverage": covered[codes == code].mean(),
+                "mean_set_size": sizes[codes == code].mean(),
+                "own_threshold": count >= ENOUGH_LABELS,
+            }
+            for code, count in zip(*np.unique(codes, return_counts=True), strict=True)
+        ],
+    }
+
+
+def of_numbers(scored: pd.DataFrame) -> dict[str, Any]:
+    """The coverage and width of the intervals."""
+    return {
+        "level": LEVEL,
+        "coverage": scored["label"].between(scored["lower"], scored["upper"]).mean(),
+        "mean_width": (scored["upper"] - scored["lower"]).mean(),
+    }
+
+
+def of_applicability(
+    scored: pd.DataFrame, others: pd.DataFrame, threshold: float
+) -> dict[str, Any]:
+    """Errors inside and outside the area of applicability, and how many zones lie outside."""
+    label, predicted = scored["label"], scored["predicted"]
+    errors = (label != predicted) if "probability" in scored else (label - predicted).abs()
+    errors, inside = errors.astype(float), scored["applicable"].to_numpy(bool)
+    return {
+        "threshold": threshold,
+        "labels_inside": inside.sum(),
+        "labels_outside": (~inside).sum(),
+        "error_inside": errors[inside].mean(),
+        "error_outside": errors[~inside].mean(),
+        "unlabelled_outside": (~others["applicable"].to_numpy(bool)).sum(),
+    }
+
+
+def of_list(table: pd.DataFrame) -> dict[str, Any]:
+    """The length of a ranked list, and its first rows."""
+    top = table.head(_LISTED).drop(columns="rank")
+    rows = zip(top.index, top.to_dict("records"), strict=True)
+    return {"count": len(table), "top": [{"id": str(zone), **row} for zone, row in rows]}

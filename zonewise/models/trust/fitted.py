@@ -1,0 +1,157 @@
+"""What is saved beside a model so that any later prediction says how far to trust it."""
+
+import json
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+
+from zonewise.core.errors import InputError
+from zonewise.core.files import PathLike, replacing
+from zonewise.core.palette import class_name
+from zonewise.models.forms import read_arrays, write_arrays
+from zonewise.models.jobs import run_all
+from zonewise.models.model import Model, as_predictions
+from zonewise.models.trust.applicability import FeatureSpace, dissimilarity
+from zonewise.models.trust.calibration import Calibrator
+from zonewise.models.trust.conformal import ClassSets, Intervals
+from zonewise.models.trust.reasons import Explainer, main_reasons
+
+FORMAT = 1
+SET_SEPARATOR = " | "
+_BATCH = 16_384
+_PARTS: dict[str, Any] = {
+    "space": FeatureSpace,
+    "calibrator": Calibrator,
+    "sets": ClassSets,
+    "intervals": Intervals,
+}
+
+
+class Judgement(NamedTuple):
+    """The columns of a map, with the calibrated probabilities and sets behind them."""
+
+    zones: pd.DataFrame
+    probabilities: np.ndarray
+    members: np.ndarray
+
+
+@dataclass(frozen=True)
+class Trust:
+    """Turns a model's outputs into calibrated predictions with sets, applicability and reasons.
+
+    It holds the weighted, standardised features of up to 4,000 labelled zones, without their
+    labels, ids or positions.
+    """
+
+    space: FeatureSpace
+    references: np.ndarray
+    threshold: float
+    medians: np.ndarray
+    stand_in: Explainer | None = None
+    calibrator: Calibrator | None = None
+    sets: ClassSets | None = None
+    intervals: Intervals | None = None
+
+    def predict(
+        self, model: Model, table: pd.DataFrame, workers: int | None = None, reasons: bool = True
+    ) -> pd.DataFrame:
+        """The map's columns for each row of `table`. No row depends on any other.
+
+        Returns
+        -------
+        DataFrame
+            ``predicted``; ``probability``, ``prediction_set`` and ``set_size`` for classes, or
+            ``lower`` and ``upper`` for numbers; ``applicable``, ``dissimilarity`` and ``reasons``.
+        """
+        if len(model.sources) != len(self.medians):
+            raise InputError("This trust folder was saved with another model. Train again.")
+        explainer = (self.stand_in or Explainer.of(model)) if reasons and len(table) else None
+
+        def predict_batch(start: int) -> pd.DataFrame:
+            rows = table.iloc[start : start + _BATCH]
+            matrix, outputs = model.encode(rows).to_numpy(), model.outputs(rows, workers=1)
+            distance = dissimilarity(self.space.place(matrix), self.references)
+            zones = self.judge(model.classes, outputs, distance).zones
+            if explainer:
+                shap = explainer.shap(matrix, outputs.argmax(axis=1))
+                zones["reasons"] = main_reasons(model, matrix, shap, self.medians)
+            elif reasons:
+                zones["reasons"] = ""
+            return zones.set_axis(rows.index)
+
+        return pd.concat(run_all(predict_batch, range(0, len(table) or 1, _BATCH), workers))
+
+    def judge(self, classes: list[Any], outputs: np.ndarray, distance: np.ndarray) -> Judgement:
+        """All columns but the reasons, from a model's `outputs` and each row's dissimilarity."""
+        zones = as_predictions(outputs, classes, pd.RangeIndex(len(outputs)))
+        probabilities = members = np.empty((len(outputs), 0))
+        if self.calibrator and self.sets:
+            probabilities, predicted = self.calibrator.apply(outputs), outputs.argmax(axis=1)
+            members = self.sets.apply(probabilities, predicted)
+            zones["predicted"] = nullable(zones["predicted"])
+            zones["probability"] = probabilities[zones.index, predicted]
+            zones["prediction_set"] = _set_texts(members, probabilities, classes)
+            zones["set_size"] = pd.array(members.sum(axis=1), "Int64")
+        elif self.intervals:
+            zones["lower"], zones["upper"] = self.intervals.apply(outputs[:, 0], distance).T
+        zones["applicable"] = pd.array(distance <= self.threshold, "boolean")
+        zones["dissimilarity"] = distance
+        return Judgement(zones, probabilities, members)
+
+    def save(self, model_folder: PathLike) -> None:
+        """Write ``trust/`` in a saved model's folder: JSON and plain arrays."""
+        arrays = {"references": self.references, "medians": self.medians}
+        for name in _PARTS:
+            if part := getattr(self, name):
+                arrays |= {f"{name}.{key}": value for key, value in asdict(part).items()}
+        stand_in = self.stand_in and asdict(self.stand_in)
+        description = {"format": FORMAT, "threshold": self.threshold, "stand_in": stand_in}
+        with replacing(Path(model_folder) / "trust" / "trust.json") as draft:
+            draft.write_text(json.dumps(description), encoding="utf-8")
+            write_arrays(draft.with_name("arrays.npz"), arrays)
+
+
+def load_trust(model_folder: PathLike) -> Trust:
+    """Read what `Trust.save` wrote. No code in the folder is run."""
+    folder = Path(model_folder) / "trust"
+    try:
+        description = json.loads((folder / "trust.json").read_text(encoding="utf-8"))
+        if (found := description["format"]) == FORMAT:
+            arrays = read_arrays(folder / "arrays.npz")
+            parts = {
+                name: kind(*(arrays[f"{name}.{field.name}"] for field in fields(kind)))
+                for name, kind in _PARTS.items()
+                if any(key.startswith(f"{name}.") for key in arrays)
+            }
+            stand_in = description["stand_in"]
+            return Trust(
+                references=arrays["references"],
+                medians=arrays["medians"],
+                threshold=description["threshold"],
+                stand_in=stand_in and Explainer(**stand_in),
+                **parts,
+            )
+    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+        raise InputError(
+            f"{folder} is missing or damaged ({error}). Copy the whole folder, or train again."
+        ) from error
+    raise InputError(f"{folder} has format {found}, from a later Zonewise. Upgrade to read it.")
+
+
+def nullable(column: pd.Series) -> pd.Series:
+    """Whole numbers and booleans in types that stay so when zones without a value are added."""
+    return column.convert_dtypes() if column.dtype.kind in "iub" else column
+
+
+def _set_texts(members: np.ndarray, probabilities: np.ndarray, classes: list[Any]) -> np.ndarray:
+    """Each set's classes, likeliest first."""
+    names = np.array([class_name(name) for name in classes], dtype=object)
+    order, sizes = np.argsort(np.where(members, -probabilities, 1), axis=1), members.sum(axis=1)
+    texts = names[order[:, 0]]
+    for place in range(1, sizes.max(initial=0)):
+        texts[sizes > place] += SET_SEPARATOR + names[order[sizes > place, place]]
+    return texts
