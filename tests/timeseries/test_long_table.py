@@ -1,0 +1,133 @@
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from zonewise.core.errors import InputError, NoImageryError
+from zonewise.core.periods import Period
+from zonewise.core.sources import SourceSettings
+from zonewise.core.tables import read_table
+from zonewise.timeseries import read_series, series_cube, series_features
+
+WINTER = Period.of_days(date(2022, 11, 1), date(2023, 4, 30))
+
+
+def monthly(zone, year, level=0):
+    dates = pd.date_range(f"{year}-11-01", periods=6, freq="MS")
+    return pd.DataFrame({"id": zone, "date": dates, "NDVI": level + np.arange(6) / 10})
+
+
+def values(cube):
+    return cube["mean"].isel(band=0).values
+
+
+@pytest.mark.parametrize("season", [None, WINTER])
+@pytest.mark.parametrize("step", [None, "month"])
+def test_winters_of_several_years_line_up_through_a_leap_day(season, step):
+    table = pd.concat([monthly("a", 2019), monthly("b", 2022), monthly("c", 2020).iloc[2:]])
+    cube = series_cube(table, season=season, step=step)
+    expected = np.tile(np.arange(6) / 10, (3, 1))
+    expected[2, :2] = np.nan
+    np.testing.assert_allclose(values(cube), expected, rtol=1e-6)
+    assert "2019, 2020, 2022 are aligned" in cube.attrs["notes"][0]
+
+
+def test_an_archive_gives_the_season_asked_for_or_each_zones_own_year():
+    years = (2020, 2021, 2022)
+    table = pd.concat(monthly(zone, year, year) for zone in "ab" for year in years)
+    table = pd.concat([table, monthly("c", 2020, 2020)])
+    np.testing.assert_array_equal(
+        values(series_cube(table, season=WINTER))[:, 0], [2022, 2022, np.nan]
+    )
+    own = series_cube(table, season=WINTER, years=pd.Series({"a": 2021, "c": 2020}))
+    assert values(own)[:, 0].tolist() == [2021, 2022, 2020]
+
+
+def test_another_years_rows_never_stand_in_when_remapping():
+    table = pd.concat([monthly("a", 2021), monthly("b", 2022)])
+    cube = series_cube(table, season=WINTER, any_year=False)
+    assert cube["status"].values.tolist() == ["no values in the table", "ok"]
+    with pytest.raises(NoImageryError, match="2021-11-01 to 2022-04-01"):
+        series_cube(monthly("a", 2021), season=WINTER)
+
+
+def test_saved_steps_give_the_same_features_from_a_table_with_a_step_less():
+    first = series_cube(monthly("a", 2022), season=WINTER)
+    later = Period.of_days(date(2023, 11, 1), date(2024, 4, 30))
+    second = series_cube(monthly("a", 2023).drop(index=3), season=later, days=first.attrs["days"])
+    one, other = (series_features(cube)["values"] for cube in (first, second))
+    pd.testing.assert_frame_equal(one, other, atol=0.01)
+
+
+def test_uneven_acquisitions_become_monthly_medians():
+    days = ["2022-11-02", "2022-11-05", "2022-11-27", "2023-01-20"]
+    cube = series_cube(pd.DataFrame({"id": 1, "date": days, "v": [1, 2, 9, 4]}), season=WINTER)
+    np.testing.assert_array_equal(values(cube), [[2, np.nan, 4, np.nan, np.nan, np.nan]])
+
+
+def test_strangers_absentees_repeats_and_label_columns_are_reported():
+    table = pd.concat([monthly("07", 2022), monthly("07", 2022, 1)[:1], monthly("7", 2022)])
+    cube = series_cube(table.assign(crop_code=4), pd.Index(["08", "07"]))
+    assert cube["band"].values.tolist() == ["NDVI"]
+    np.testing.assert_array_equal(values(cube)[:, 0], [np.nan, 0.5])
+    notes = " ".join(cube.attrs["notes"])
+    for words in ("match no zone: 7.", "have no row: 08.", "1 rows repeat", "change: crop_code"):
+        assert words in notes
+
+
+def test_a_row_per_band_is_masked_then_scaled_then_indexed(tmp_path):
+    rows = ["field;when;band;value", "1;15.11.2022;red;1000", "1;15.11.2022;nir;3000"]
+    rows += ["1;15.12.2022;red;-1", "1;15.12.2022;nir;4000"]
+    (tmp_path / "s.csv").write_text("\n".join(rows))
+    settings = SourceSettings(
+        table=tmp_path / "s.csv", columns={"date": "when"}, nodata=-1, scale=1e-4, indices="SAVI"
+    )
+    cube = read_series(settings, pd.Index([1], name="field"), WINTER)
+    expected = [[0.1, 0.3, 1.5 * 0.2 / 0.9], [np.nan, 0.4, np.nan]]
+    np.testing.assert_allclose(cube["mean"][0], expected, rtol=1e-6)
+
+
+def test_days_of_the_year_wrap_at_new_year():
+    table = pd.DataFrame({"id": 1, "doy": [15, 320, 350], "v": [3, 1, 2]})
+    assert values(series_cube(table, season=WINTER)).tolist() == [[1, 2, 3]]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (monthly("z", 2022), "is a zone's id"),
+        (monthly("a", 2022).rename(columns={"date": "when"}), "known to be the date"),
+        (monthly("a", 2022).assign(NDVI=[1, 2, 3, 4, 5, "cloud"]), "'cloud'"),
+    ],
+)
+def test_unusable_tables_are_refused(table, message):
+    with pytest.raises(InputError, match=message):
+        series_cube(table, pd.Index(["a"]))
+
+
+@pytest.mark.parametrize(
+    ("file", "clock", "band", "options"),
+    [
+        ("central-asia-ndvi/series.parquet", "doy", "NDVI", {}),
+        ("matogrosso-modis/series.csv", "step", "evi", {}),
+        ("matogrosso-modis/series.csv", "step", "evi", {"columns": {"step": "step"}}),
+        (
+            "matogrosso-modis/series.csv",
+            "step",
+            "evi",
+            {"season": Period.of_days(date(2014, 9, 14), date(2015, 8, 31))},
+        ),
+        ("france-s1s2/series.csv", "date", "B04", {"nodata": 65535}),
+    ],
+)
+def test_public_tables_equal_their_pivots(shared_data, file, clock, band, options):
+    table = read_table(shared_data / file)
+    cube = series_cube(table, **options)
+    pivot = table.pivot(index=table.columns[0], columns=clock, values=band).replace(65535, np.nan)
+    np.testing.assert_allclose(
+        cube["mean"].sel(band=band), pivot.loc[cube["zone"].values], rtol=1e-6
+    )
+    groups = series_features(cube)
+    assert list(groups) == ["values", "differences", "harmonics", "phenology"]
+    assert pd.concat(groups.values(), axis=1).columns.is_unique

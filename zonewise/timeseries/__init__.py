@@ -1,0 +1,5 @@
+"""Series per zone: gap filling, harmonics, phenology and productivity."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,44 @@
+"""Which column of a user's table plays which part."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from zonewise.core.datasets import band_key
+from zonewise.core.errors import InputError, did_you_mean, find_name
+from zonewise.core.tables import parse_dates
+
+DATE_NAMES = ("date", "time", "datetime", "timestamp", "system:time_start", "日期")
+
+
+def find_parts(
+    names: Sequence[str],
+    usual: Mapping[str, Sequence[str]],
+    given: Mapping[str, str] | None,
+    origin: object,
+) -> dict[str, str]:
+    """The column of each part that is `given`, or that has one of its `usual` names."""
+    by_key = {band_key(name): name for name in reversed(names)}
+    parts = {}
+    for part, name in (given or {}).items():
+        if part not in usual:
+            raise InputError(f"{origin}: columns has no part {part!r}. {did_you_mean(part, usual)}")
+        parts[part] = find_name(name, names, origin)
+    for part, spellings in usual.items():
+        found = [by_key[key] for key in map(band_key, spellings) if key in by_key]
+        found = [name for name in found if name not in parts.values()]
+        if part not in parts and found:
+            parts[part] = found[0]
+    return parts
+
+
+def row_dates(column: pd.Series, origin: object, date_format: str | None) -> pd.DatetimeIndex:
+    """Each row's date and time, without a zone."""
+    if column.isna().any():
+        raise InputError(
+            f"{origin}: {column.isna().sum():,} rows have no {column.name!r}, the first being row "
+            f"{column.isna().argmax() + 1:,}. Fill them in or remove them."
+        )
+    codes, distinct = pd.factorize(column)
+    dates = parse_dates(pd.Series(distinct, name=column.name), origin, date_format)
+    return pd.DatetimeIndex(dates).tz_localize(None)[codes]

@@ -1,0 +1,90 @@
+"""Gross primary productivity by the Vegetation Photosynthesis Model (VPM)."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from zonewise.core.errors import InputError, listed
+from zonewise.core.tables import id_keys
+from zonewise.timeseries.rows import DAY
+
+#: Grams of carbon fixed per mole of absorbed light. One value for all crops: it must not tell them.
+LIGHT_USE = 0.42
+_PAR_MOL_PER_MJ = 0.45 * 4.6
+_COLDEST, _BEST, _HOTTEST = -1.0, 30.0, 48.0
+# A period's weather stands for it when it covers this share of its days.
+_LEAST_COVER = 0.5
+
+
+def gpp(evi: xr.DataArray, lswi: xr.DataArray | None, weather: xr.Dataset) -> xr.DataArray:
+    """Gross primary productivity in each period, in g C/m².
+
+    GPP = ε₀ × Tscalar × Wscalar × FPAR × PAR, with the cropland values of Zhang et al. 2017
+    (doi:10.1038/sdata.2017.165). FPAR = 1.25 (EVI − 0.1); Wscalar = (1 + LSWI) / (1 + LSWImax),
+    with the zone's highest LSWI of the season; Tscalar is 0 at −1 and 48 °C and 1 at 30 °C.
+
+    Parameters
+    ----------
+    evi, lswi
+        The indices over ``time``: periods with a ``time_stop``, or else calendar months.
+        Without `lswi` there is no water stress.
+    weather
+        From `weather_series`. It is averaged over each period.
+
+    Returns
+    -------
+    DataArray
+        Like `evi`; NaN where an index is missing, or weather is for over half of the period.
+    """
+    starts = evi.get_index("time")
+    if "time_stop" in evi.coords:
+        stops = pd.DatetimeIndex(evi["time_stop"])
+    else:
+        starts = starts.to_period("M").start_time
+        stops = starts + pd.offsets.MonthBegin()
+    weather = _for_zones(_for_periods(weather, starts, stops), evi).assign_coords(time=evi["time"])
+    days = xr.DataArray((stops - starts).days.to_numpy(), dims="time")
+    par = weather["radiation"] * days * _PAR_MOL_PER_MJ
+    warmth = weather["temperature"].clip(_COLDEST, _HOTTEST)
+    span = (warmth - _COLDEST) * (warmth - _HOTTEST)
+    production = (1.25 * (evi - 0.1)).clip(0, 1) * LIGHT_USE * par
+    production = production * span / (span - (warmth - _BEST) ** 2)
+    if lswi is not None:
+        wettest = lswi.fillna(-np.inf).max("time")
+        production = production * ((1 + lswi) / (1 + wettest)).clip(0, 1)
+    production = production.drop_vars("band") if "band" in production.coords else production
+    return (production + 0.0).rename("GPP").assign_attrs(units="g C/m²")
+
+
+def _for_periods(
+    weather: xr.Dataset, starts: pd.DatetimeIndex, stops: pd.DatetimeIndex
+) -> xr.Dataset:
+    begins, ends = weather["time"].to_numpy(), weather["time_stop"].to_numpy()
+    shared = np.minimum.outer(stops.to_numpy(), ends) - np.maximum.outer(starts.to_numpy(), begins)
+    overlap = xr.DataArray((shared / DAY).clip(0), dims=("period", "time"))
+    if not overlap.any():
+        raise InputError(
+            f"The weather runs from {begins[0].astype('M8[D]')} to {begins[-1].astype('M8[D]')}, "
+            f"but the season starts on {starts[0]:%Y-%m-%d}. Give that season's weather."
+        )
+    needed = xr.DataArray(_LEAST_COVER * (stops - starts).days.to_numpy(), dims="period")
+
+    def average(values: xr.DataArray) -> xr.DataArray:
+        days = xr.dot(overlap, values.notnull(), dim="time")
+        return xr.dot(overlap, values.fillna(0), dim="time") / days.where(days >= needed)
+
+    return weather.map(average).rename(period="time")
+
+
+def _for_zones(weather: xr.Dataset, like: xr.DataArray) -> xr.Dataset:
+    if "zone" not in weather.dims or "zone" not in like.dims:
+        return weather
+    have, want = id_keys(weather.get_index("zone")), id_keys(like.get_index("zone"))
+    positions = have.get_indexer(want)
+    if (positions < 0).all():
+        raise InputError(
+            f"The weather's ids ({listed(have, 3)}) match no zone's ({listed(want, 3)}). Use the "
+            "zones' ids, or give one series for all zones."
+        )
+    weather = weather.isel(zone=positions).assign_coords(zone=like["zone"].variable)
+    return weather.where(xr.DataArray(positions >= 0, dims="zone"))
