@@ -45,6 +45,8 @@ class RasterSettings(Settings):
     nodata: Annotated[list[float], OneOrMany] = Field(default_factory=list)
     valid_range: tuple[float, float] | None = None
     pattern: str | None = None
+    #: False makes layers with a date in their names serve any season.
+    dated: bool = True
     band_names: Names | None = None
     crs: str | int | None = None
 
@@ -84,6 +86,17 @@ class SourceSettings(RasterSettings, VectorSettings):
     vector: Location | None = None
     #: An Earth Engine image or collection: its ID, or from Python the `ee` object.
     asset: Any = None
+    #: On Earth Engine: False takes a collection whole, whatever its dates.
+    dated: bool = True
+    #: On Earth Engine: the calendar year to read in place of the season.
+    year: Annotated[int, Field(ge=1900, le=2199)] | None = None
+    #: On Earth Engine: the pixel size, in place of the dataset's own.
+    pixel_m: Annotated[float, Field(gt=0)] | None = None
+    #: Sentinel-1 on Earth Engine. "auto" takes the pass that has more scenes.
+    orbit: Literal["auto", "ascending", "descending", "both"] = "auto"
+    #: Sentinel-2 on Earth Engine: the cloud mask, and the least Cloud Score+ that counts as clear.
+    clouds: Literal["cloud-score", "scl"] = "cloud-score"
+    clear_score: Annotated[float, Field(ge=0, le=1)] = 0.6
     stats: Annotated[Names, AfterValidator(check_statistics)] | None = None
     #: The user's column for each part of a table or vector, such as {id = "field", date = "day"}.
     columns: dict[str, str] = Field(default_factory=dict)

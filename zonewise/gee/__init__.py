@@ -1,0 +1,5 @@
+"""Earth Engine: composites, values per zone, pixel windows, and maps written back as assets."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
