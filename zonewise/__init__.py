@@ -1,3 +1,7 @@
 """Zonewise turns polygons and a few labels into a map that its maker can defend."""
 
+import lazy_loader
+
 __version__ = "0.1.0"
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,5 @@
+"""Local scenes, their composites, and values per zone."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

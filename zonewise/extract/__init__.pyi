@@ -1,0 +1,11 @@
+from .engine import reduce_pixels as reduce_pixels
+from .local_source import LocalSource as LocalSource
+from .neighbours import Neighbours as Neighbours
+from .neighbours import mean_over as mean_over
+from .neighbours import neighbour_means as neighbour_means
+from .shapes import shape as shape
+from .shapes import shrink as shrink
+from .zonal import assign_zones as assign_zones
+from .zonal import open_grids as open_grids
+from .zonal import open_pixels as open_pixels
+from .zonal import zonal_stats as zonal_stats

@@ -1,0 +1,1 @@
+"""Scenes as users have them, found, dated, calibrated and composited."""

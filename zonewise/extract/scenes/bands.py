@@ -1,0 +1,142 @@
+"""Give every layer a band's name, telling tiles of one band from different bands of one place."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+from zonewise.core.datasets import Dataset, band_key
+from zonewise.core.errors import InputError, listed
+from zonewise.extract.scenes.layers import Layer
+from zonewise.extract.scenes.names import band_in_words, words_of
+from zonewise.extract.scenes.places import overlaps
+
+_RESOLUTION = re.compile(r"R?\d+m", re.IGNORECASE)
+_PATTERN_HINT = 'Say where the date and band stand, such as pattern = "*_{date:%Y%m%d}_{band}.tif".'
+
+
+def name_bands(
+    layers: Sequence[Layer], dataset: Dataset | None, given: Sequence[str] | None
+) -> list[Layer]:
+    """Name the layers in place, and return them less coarser copies of the same scene."""
+    by_raster = defaultdict(list)
+    for layer in layers:
+        by_raster[layer.raster, layer.when].append(layer)
+    for siblings in by_raster.values():
+        _name_siblings(siblings, given)
+    if dataset:
+        _use_dataset_names(layers, dataset)
+    grids = list(dict.fromkeys(layer.raster.grid for layer in layers))
+    number = {raster: grids.index(raster.grid) for raster, _ in by_raster}
+    together = overlaps(grids)
+
+    def same_place(one: Layer, other: Layer) -> bool:
+        return number[other.raster] in together[number[one.raster]]
+
+    if len(grids) > 1 and all(len(others) == 1 for others in together):
+        _forget_tile_numbers(layers, number)
+    layers = _finest_copies(layers)
+    _tell_apart(layers, same_place, dataset)
+    spelling: dict[str, str] = {}
+    for layer in layers:
+        band = layer.band or (dataset.bands[0].name if dataset else "band_1")
+        layer.band = spelling.setdefault(band.casefold(), band)
+    return layers
+
+
+def _name_siblings(siblings: Sequence[Layer], given: Sequence[str] | None) -> None:
+    """The bands of one file at one time."""
+    if given:
+        if len(given) != len(siblings):
+            raise InputError(
+                f"{siblings[0].raster.name} has {len(siblings)} bands, but band_names has "
+                f"{len(given)}. Name each band, in order."
+            )
+        for layer, name in zip(siblings, given, strict=True):
+            layer.band = name
+    elif len(siblings) > 1:
+        uses = Counter(layer.band for layer in siblings)
+        for position, layer in enumerate(siblings, 1):
+            if layer.band is None or uses[layer.band] > 1:
+                layer.band = f"{layer.band or 'band'}_{position}"
+
+
+def _use_dataset_names(layers: Sequence[Layer], dataset: Dataset) -> None:
+    for layer in layers:
+        if layer.band is not None:
+            facts = dataset.band(layer.band) or dataset.band(
+                band_in_words(words_of(layer.band)) or ""
+            )
+        else:
+            keys = {band_key(band.name): band for band in dataset.bands}
+            facts = next(
+                (keys[band_key(w)] for w in layer.words[::-1] if band_key(w) in keys), None
+            )
+        if facts:
+            layer.band = facts.name
+
+
+def _forget_tile_numbers(layers: Sequence[Layer], place: dict) -> None:
+    """tile_2001 beside tile_2002 is a mosaic, when no place has a second year."""
+    if all(layer.when is None or layer.when.days in (365, 366) for layer in layers):
+        years = {layer.when for layer in layers}
+        visits = {(place[layer.raster], layer.when) for layer in layers}
+        if len(years) > 1 and len(visits) == len(set(place.values())):
+            for layer in layers:
+                layer.when = None
+
+
+def _finest_copies(layers: Sequence[Layer]) -> list[Layer]:
+    """A Sentinel-2 product holds B04 at 10, 20 and 60 m."""
+    copies = defaultdict(list)
+    for layer in layers:
+        words = tuple(word for word in layer.words if not _RESOLUTION.fullmatch(word))
+        copies[layer.band, layer.when, words if layer.band and layer.when else layer].append(layer)
+    kept = set()
+    for group in copies.values():
+        finest = min(abs(layer.raster.grid.transform.determinant) for layer in group)
+        kept.update(x for x in group if abs(x.raster.grid.transform.determinant) < 1.5 * finest)
+    return [layer for layer in layers if layer in kept]
+
+
+def _tell_apart(
+    layers: Sequence[Layer], same_place: Callable[[Layer, Layer], bool], dataset: Dataset | None
+) -> None:
+    """Layers of one name, time and place are different things, named by how their paths differ."""
+    groups = defaultdict(list)
+    for layer in layers:
+        yearly = layer.when is None or layer.when.days >= 365
+        groups[layer.band, None if yearly and not layer.band else layer.when].append(layer)
+    renamed: dict[Layer, tuple[str, ...]] = {}
+    for (band, when), group in groups.items():
+        for layer in group if len(group) > 1 else ():
+            rivals = [other for other in group if other is not layer and same_place(layer, other)]
+            # Granules of one overpass overlap, and fill each other's gaps.
+            if band and when and (dataset or not layer.words):
+                continue
+            if band and when:
+                rivals = [other for other in rivals if other.raster.grid == layer.raster.grid]
+            if words := _telling_words(layer, rivals):
+                renamed[layer] = words
+    known = sorted(set(renamed.values()), key=len, reverse=True)
+    contested = {layer.band for layer in renamed}
+    for layer in layers:
+        if layer.band in contested:
+            # A day on which only one of the rivals was taken has nothing to differ from.
+            fits = (words for words in known if set(words) <= set(layer.words))
+            words = renamed.get(layer) or next(fits, ())
+            layer.band = "_".join([*words, *([layer.band] if layer.band else [])]) or None
+
+
+def _telling_words(layer: Layer, rivals: Sequence[Layer]) -> tuple[str, ...]:
+    """The words that set a layer apart from its rivals: plain ones, where those suffice."""
+    own = tuple(w for w in dict.fromkeys(layer.words) if any(w not in r.words for r in rivals))
+    plain = tuple(word for word in own if word.isalpha())
+    now = [rival for rival in rivals if rival.when == layer.when]
+    if twins := [rival for rival in now if rival.words == layer.words]:
+        files = listed(dict.fromkeys(x.raster.name for x in (layer, *twins)), 3)
+        raise InputError(
+            f"{files} cover one place, and no date or band tells them apart. {_PATTERN_HINT}"
+        )
+    if not now or (plain and not any(set(plain) <= set(rival.words) for rival in now)):
+        return plain
+    return own

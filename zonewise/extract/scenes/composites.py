@@ -1,0 +1,186 @@
+"""Local scenes served as composited pixels."""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zonewise.core.datasets import Composite
+from zonewise.core.grid import Grid, Tiling, Window
+from zonewise.core.periods import Period
+from zonewise.core.pixels import Read
+from zonewise.core.sources import MaskSettings
+from zonewise.extract.scenes.combining import combine
+from zonewise.extract.scenes.decoding import cloudiness, decode
+from zonewise.extract.scenes.layers import Layer, Raster, ReadStored
+from zonewise.extract.scenes.placement import Placement, Taken
+
+# Per thread. Systems allow a process as few as 256 open files.
+_MOST_OPEN_FILES = 48
+_WINDOW_BYTES = 300 << 20
+_MOST_LAYERS_TOGETHER = 256
+
+
+class _OpenRasters(threading.local):
+    """A thread's open rasters, and the last window read from each.
+
+    A file that holds many bands or dates is thus decoded once for all of them.
+    """
+
+    def __init__(self) -> None:
+        self._readers = 0
+        self._stack = ExitStack()
+        self._wanted: defaultdict[Raster, set[int]] = defaultdict(set)
+        self._open: dict[Raster, ReadStored] = {}
+        self._last: dict[Raster, tuple[Window, dict[int, tuple[NDArray, NDArray | None]]]] = {}
+
+    @contextmanager
+    def holding(self, layers: Sequence[Layer]) -> Iterator[None]:
+        for layer in layers:
+            self._wanted[layer.raster].add(layer.index)
+        self._readers += 1
+        try:
+            yield
+        finally:
+            self._readers -= 1
+            if not self._readers:
+                self._stack.close()
+                self.__init__()  # type: ignore[misc]
+
+    def stored(self, layer: Layer, window: Window) -> tuple[NDArray, NDArray | None]:
+        raster = layer.raster
+        last, bands = self._last.get(raster, (None, {}))
+        if last != window or layer.index not in bands:
+            indexes = sorted(self._wanted[raster] | {layer.index})
+            if raster not in self._open and len(self._open) < _MOST_OPEN_FILES:
+                self._open[raster] = self._stack.enter_context(raster.open())
+            with ExitStack() as briefly:
+                read = self._open.get(raster) or briefly.enter_context(raster.open())
+                bands = dict(zip(indexes, read(indexes, window), strict=True))
+            self._last[raster] = window, bands
+        return bands[layer.index]
+
+
+class Composites:
+    """A `PixelSource` on the lattice of `home`. Other lattices join it by nearest neighbour."""
+
+    def __init__(
+        self,
+        layers: Mapping[Period | None, Sequence[Layer]],
+        methods: Mapping[str, Composite],
+        home: Sequence[Grid],
+        mask: MaskSettings | None,
+        fills: dict[tuple[str, float], str],
+    ) -> None:
+        self.bands = list(methods)
+        self.periods = list(layers)
+        #: The grids that make up the home lattice.
+        self.home = home
+        self._layers = {
+            period: [x for x in found if x.band in methods] for period, found in layers.items()
+        }
+        self._methods, self._mask, self._fills = methods, mask, fills
+        self._rasters = _OpenRasters()
+
+    @cached_property
+    def placement(self) -> Placement:
+        rasters = {x.raster for layers in self._layers.values() for x in _with_masks(layers)}
+        blocks = {self.home[0]: (1, 1)}
+        for raster in sorted(rasters, key=lambda raster: (raster.block, raster.name)):
+            blocks[raster.grid] = raster.block
+        return Placement(self.home[0], blocks)
+
+    @property
+    def grid(self) -> Grid:
+        return self.placement.grid
+
+    @cached_property
+    def periods_together(self) -> int:
+        """How many periods are best read at once: many, if one raster holds them all."""
+        periods = Counter(
+            r for layers in self._layers.values() for r in {x.raster for x in layers if x.when}
+        )
+        most = max(map(len, self._layers.values()))
+        return max(1, min(max(periods.values(), default=1), _MOST_LAYERS_TOGETHER // max(most, 1)))
+
+    @cached_property
+    def tiling(self) -> Tiling:
+        depth = scenes = 1
+        for layers in self._layers.values():
+            piles: Counter[Grid] = Counter()
+            for layer in layers:
+                piles[layer.raster.grid] += layer.dtype.itemsize
+            depth = max(depth, max(piles.values(), default=0) * self.periods_together)
+            scenes = max(scenes, len({layer.when for layer in layers}))
+        # Indices, which the engine adds, are allowed for by counting the bands twice.
+        return self.placement.tiling(_WINDOW_BYTES // (depth + 8 * (scenes + 2 * len(self.bands))))
+
+    @contextmanager
+    def reader(self, period: Period | None) -> Iterator[Read]:
+        layers = self._layers.get(period, [])
+        on_grid = defaultdict(list)
+        for layer in layers:
+            on_grid[layer.raster.grid].append(layer)
+        with self._rasters.holding(_with_masks(layers)):
+            yield lambda window: self._read(on_grid, window)
+
+    def _read(self, on_grid: Mapping[Grid, Sequence[Layer]], window: Window) -> NDArray[np.float64]:
+        taken = self.placement.taken(window)
+        scenes: dict[str, dict] = {band: defaultdict(list) for band in self.bands}
+        for grid in sorted(taken, key=lambda grid: grid not in self.placement.native):
+            for layer in on_grid.get(grid, ()):
+                scenes[layer.name][layer.when].append((layer, taken[grid]))
+        composite = np.empty((len(self.bands), window.height, window.width))
+        clouds: dict[Layer, NDArray] = {}
+        for band, out in zip(self.bands, composite, strict=True):
+            days = list(scenes[band].values())
+            stack = np.empty((len(days), *out.shape)) if len(days) > 1 else out[None]
+            for tiles, scene in zip(days, stack, strict=False):
+                self._mosaic(tiles, taken, clouds, scene)
+            if len(days) > 1:
+                combine(stack.reshape(len(days), -1), self._methods[band], out.reshape(-1))
+            elif not days:
+                out.fill(np.nan)
+        return composite
+
+    def _mosaic(
+        self,
+        tiles: Sequence[tuple[Layer, Taken]],
+        taken: Mapping[Grid, Taken],
+        clouds: dict[Layer, NDArray],
+        scene: NDArray,
+    ) -> None:
+        """Fill `scene` from one day's tiles. Where they overlap, the first clear one counts."""
+        for number, (layer, part) in enumerate(tiles):
+            stored, mask = self._rasters.stored(layer, part.source)
+            direct = number == 0 and part.nearest is None and stored.shape == scene.shape
+            values = scene if direct else np.empty(stored.shape)
+            if (fill := decode(layer, stored, mask, values)) is not None:
+                self._fills.setdefault((layer.name, fill), layer.raster.name)
+            values = part.resample(values)
+            if layer.clouds is not None:
+                if layer.clouds not in clouds:
+                    clouds[layer.clouds] = self._cloudiness(layer.clouds, taken, scene.shape)
+                values += clouds[layer.clouds][part.target]
+            if not direct:
+                if number == 0:
+                    scene.fill(np.nan)
+                np.copyto(scene[part.target], values, where=np.isnan(scene[part.target]))
+
+    def _cloudiness(
+        self, layer: Layer, taken: Mapping[Grid, Taken], shape: tuple[int, ...]
+    ) -> NDArray:
+        assert self._mask is not None
+        cloudy = np.full(shape, np.nan)
+        if part := taken.get(layer.raster.grid):
+            stored, _ = self._rasters.stored(layer, part.source)
+            cloudy[part.target] = part.resample(cloudiness(layer, stored, self._mask))
+        return cloudy
+
+
+def _with_masks(layers: Sequence[Layer]) -> list[Layer]:
+    return [*layers, *(layer.clouds for layer in layers if layer.clouds)]

@@ -1,0 +1,258 @@
+"""Raster files as layers."""
+
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from numpy.typing import NDArray
+from pyproj import CRS
+from rasterio.enums import MaskFlags
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.vrt import WarpedVRT
+
+from zonewise.core.errors import InputError
+from zonewise.core.files import PathLike
+from zonewise.core.geometry import WGS84
+from zonewise.core.grid import Grid, Window
+from zonewise.core.periods import Period
+from zonewise.core.sources import RasterSettings
+from zonewise.core.vectors import parse_crs
+from zonewise.extract.scenes import names
+from zonewise.extract.scenes.layers import Layer, ReadStored
+from zonewise.extract.scenes.listing import Listed, list_rasters
+
+# Without this, GDAL lists the folder each time that it opens one of its thousand files.
+_GDAL_OPTIONS = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"}
+_PLACEHOLDER_NAME = re.compile(r"(band|layer|lyr)[ _.]?\d*", re.IGNORECASE)
+
+
+@dataclass(eq=False)
+class FileRaster:
+    name: str
+    grid: Grid
+    block: tuple[int, int]
+    #: The bands that have a mask band or an alpha band.
+    masked: frozenset[int]
+    #: It is placed by control points, and must be warped onto a grid.
+    warped: bool
+
+    @contextmanager
+    def open(self) -> Iterator[ReadStored]:
+        with ExitStack() as stack:
+            with _explained(self.name), rasterio.Env(**_GDAL_OPTIONS):
+                dataset = stack.enter_context(rasterio.open(self.name))
+                if self.warped:
+                    dataset = stack.enter_context(_on_a_grid(dataset))
+            yield lambda indexes, window: self._read(dataset, indexes, window)
+
+    def _read(
+        self, dataset: Any, indexes: Sequence[int], window: Window
+    ) -> list[tuple[NDArray, NDArray | None]]:
+        area = rasterio.windows.Window(window.col, window.row, window.width, window.height)
+        with _explained(self.name):
+            if len(set(dataset.dtypes)) == 1:
+                bands = dataset.read(list(indexes), window=area)
+            else:
+                bands = [dataset.read(index, window=area) for index in indexes]
+            return [
+                (band, dataset.read_masks(index, window=area) if index in self.masked else None)
+                for index, band in zip(indexes, bands, strict=True)
+            ]
+
+    def fingerprint(self) -> Any:
+        on_disk = re.sub(r'^/vsizip/(.*\.zip)/.*|^\w\w+:"?([^"]+)"?:.*', r"\1\2", self.name)
+        path = Path(on_disk)
+        if not path.exists():
+            return self.name
+        with _explained(self.name), rasterio.Env(**_GDAL_OPTIONS):
+            parts = [path, *(path.rglob("*") if path.is_dir() else ())]
+            if path.suffix.lower() == ".vrt" or self.masked:  # Its pixels lie in other files.
+                with rasterio.open(self.name) as dataset:
+                    parts += map(Path, dataset.files)
+        stats = [part.stat() for part in parts if part.exists()]
+        return [
+            Path(self.name).name,
+            self.grid.transform[:6],
+            *((s.st_size, s.st_mtime_ns) for s in stats),
+        ]
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except RasterioError as error:
+        reason = str(error.__cause__ or error).split(";")[0].rstrip(". ")
+        raise InputError(
+            f"{name} cannot be read as a raster: {reason}. Replace the file or leave it out."
+        ) from error
+
+
+def _on_a_grid(dataset: Any) -> Any:
+    return WarpedVRT(dataset, src_crs=dataset.gcps[1], add_alpha=dataset.nodata is None)
+
+
+@lru_cache(maxsize=256)
+def _crs(wkt: str) -> CRS:
+    return CRS.from_wkt(wkt)
+
+
+def file_layers(patterns: Sequence[PathLike], settings: RasterSettings) -> list[Layer]:
+    """The layers of every file, with whatever date and band their names and tags give."""
+    files = list_rasters(patterns)
+    crs = parse_crs(settings.crs) if settings.crs else None
+    with (
+        rasterio.Env(**_GDAL_OPTIONS),
+        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+    ):
+        per_file = [list(_layers(file, crs)) for file in files]
+    _read_descriptions([layer for layers in per_file for layer in layers])
+    paths = [file.path for file in files]
+    pattern = names.compile_pattern(settings.pattern) if settings.pattern else None
+    stated = [pattern(path) if pattern else (None, None) for path in paths]
+    readings = _read_paths(paths, dated=settings.dated and not stated[0][0])
+    for layers, (when, band), reading in zip(per_file, stated, readings, strict=True):
+        words = names.words_of(reading.rest)
+        for layer in layers:
+            layer.words = words
+            layer.when = when or layer.when or _best_date(reading.when, layer.tags)
+        if len(layers) == 1:
+            in_name = names.band_in_words(names.words_of(reading.rest.rpartition("/")[2]))
+            layers[0].band = band or layers[0].band or in_name
+    return [layer for layers in per_file for layer in layers]
+
+
+def _read_paths(paths: Sequence[str], *, dated: bool) -> list[names.Reading]:
+    """Each file's date, from its name or else from the folders in which the files differ."""
+    parts = [re.split(r"[\\/]", re.sub(r"(\.[A-Za-z]\w*)?(\?.*)?$", "", path)) for path in paths]
+    folders_above = zip(*(part[:-1] for part in parts), strict=False)
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, folders_above)))
+    below = ["/".join(part[shared:]) for part in parts]
+    if not dated:
+        return [names.Reading(None, text) for text in below]
+    by_name = names.read_dates([part[-1] for part in parts])
+    if all(reading.when for reading in by_name):
+        folders = (
+            names.read_dates(["/".join(part[shared:-1])])[0].rest if len(part) > shared + 1 else ""
+            for part in parts
+        )
+        return [
+            names.Reading(r.when, f"{f}/{r.rest}") for f, r in zip(folders, by_name, strict=True)
+        ]
+    readings = names.read_dates(below)
+    if shared and not any(reading.when for reading in readings):
+        # One scene's bands in a folder that is named for its day.
+        day = names.read_dates(["/".join(parts[0][max(shared - 3, 0) : shared])])[0].when
+        if day and day.days <= 1 and names.read_dates([parts[0][shared - 1]])[0].when:
+            return [names.Reading(day, text) for text in below]
+    return readings
+
+
+def _best_date(named: Period | None, tags: Mapping[str, str]) -> Period | None:
+    """The name's date, unless the tags give the same one more exactly."""
+    tagged = names.date_in_tags(tags)
+    if named and tagged and named.overlaps(tagged) and (named.days == 1 or named.days >= 365):
+        return tagged if named.days == 1 or tagged.start != named.start else named
+    return named or tagged
+
+
+def _read_descriptions(layers: Sequence[Layer]) -> None:
+    """A stack names its layers NDVI_2020-05-01 or 20200501T103031_T32UNE_B4."""
+    described = [layer for layer in layers if layer.band and not layer.when]
+    for layer, (when, rest) in zip(
+        described, names.read_dates([d.name for d in described]), strict=True
+    ):
+        words = names.words_of(rest)
+        # Beside other words, a bare 2010 may as well be a wavelength or a class.
+        if when and (when.days < 365 or not words):
+            layer.when = when
+            layer.band = names.band_in_words(words) or "_".join(words).removeprefix("X") or None
+
+
+def _layers(file: Listed, crs: CRS | None) -> Iterator[Layer]:
+    with _explained(file.path), ExitStack() as stack:
+        dataset = stack.enter_context(rasterio.open(file.path))
+        if not dataset.count:
+            variables = [s for s in dataset.subdatasets if not re.search(r"(bnds|bounds)$", s)]
+            if not variables:
+                raise InputError(f"{file.path} has no bands. Leave it out.")
+            for variable in variables:
+                yield from _layers(Listed(variable, file.tags), crs)
+            return
+        tags = {**dataset.tags(), **file.tags}
+        warped = dataset.transform.is_identity and bool(dataset.gcps[0])
+        placed = stack.enter_context(_on_a_grid(dataset)) if warped else dataset
+        masked = frozenset(
+            index
+            for index, flags in enumerate(placed.mask_flag_enums, 1)
+            if not {MaskFlags.all_valid, MaskFlags.nodata} & set(flags)
+            # GDAL takes any fourth byte band for alpha; one with a name of its own is data.
+            and (
+                MaskFlags.alpha not in flags
+                or (placed.descriptions[-1] or "alpha").lower() == "alpha"
+            )
+        )
+        raster = FileRaster(
+            file.path, _grid(placed, file.path, crs, tags), placed.block_shapes[0], masked, warped
+        )
+        columns = (
+            dataset.dtypes,
+            dataset.descriptions,
+            dataset.nodatavals,
+            dataset.scales,
+            dataset.offsets,
+        )
+        for index, (dtype, description, nodata, scale, offset) in enumerate(
+            zip(*columns, strict=True), 1
+        ):
+            if "complex" in dtype:
+                raise InputError(f"{file.path} holds complex numbers. Convert them to power first.")
+            own = dataset.tags(index)
+            if description and _PLACEHOLDER_NAME.fullmatch(description):
+                description = None
+            yield Layer(
+                raster,
+                index,
+                np.dtype(dtype),
+                band=description or own.get("NETCDF_VARNAME") or own.get("band_name"),
+                when=_netcdf_time(tags, own) or names.date_in_tags(own),
+                tags={**tags, **own},
+                nodata=() if nodata is None else (nodata,),
+                scale=scale,
+                offset=offset,
+            )
+
+
+def _grid(dataset: Any, name: str, crs: CRS | None, tags: Mapping[str, str]) -> Grid:
+    if crs is None and dataset.crs:
+        crs = _crs(dataset.crs.to_wkt())
+    elif crs is None and "degrees_east" in tags.values():
+        crs = WGS84
+    if crs is None:
+        raise InputError(
+            f'{name} has no coordinate reference system. Give one, such as crs = "EPSG:4326" in '
+            "its source, or --raster-crs on the command line."
+        )
+    return Grid(crs, dataset.transform, dataset.height, dataset.width)
+
+
+def _netcdf_time(tags: Mapping[str, str], own: Mapping[str, str]) -> Period | None:
+    for key, value in own.items():
+        axis = key.removeprefix("NETCDF_DIM_")
+        if axis != key and " since " in (units := tags.get(f"{axis}#units", "")):
+            import pandas as pd
+            from xarray.coding.times import decode_cf_datetime
+
+            moment = decode_cf_datetime(
+                np.array([float(value)]), units, tags.get(f"{axis}#calendar")
+            )[0]
+            return names.instant(pd.Timestamp(str(moment)).to_pydatetime())
+    return None

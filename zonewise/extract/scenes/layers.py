@@ -1,0 +1,65 @@
+"""A layer is one band of one raster at one time: the unit that scenes are made of."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zonewise.core.grid import Grid, Window
+from zonewise.core.periods import Period
+
+#: Reads some bands of a window as stored: for each, its numbers and its mask band, if it has one.
+ReadStored = Callable[[Sequence[int], Window], Sequence[tuple[NDArray, NDArray | None]]]
+
+
+class Raster(Protocol):
+    """A file or an array."""
+
+    name: str
+    grid: Grid
+    #: The height and width of the pieces in which it is stored.
+    block: tuple[int, int]
+
+    def open(self) -> AbstractContextManager[ReadStored]: ...
+
+    def fingerprint(self) -> Any:
+        """Something that changes when the pixels do."""
+
+
+@dataclass(eq=False)
+class Layer:
+    raster: Raster
+    index: int
+    dtype: np.dtype
+    band: str | None = None
+    #: The days that it stands for, or the second at which it was taken.
+    when: Period | None = None
+    #: The words of its path, less dates: what may tell it from other files.
+    words: tuple[str, ...] = ()
+    tags: Mapping[str, str] = field(default_factory=dict)
+    nodata: tuple[float, ...] = ()
+    #: Stored numbers outside this range are missing.
+    valid: tuple[float, float] = (-math.inf, math.inf)
+    scale: float = 1.0
+    offset: float = 0.0
+    #: It holds linear power, to be turned into decibels.
+    power: bool = False
+    #: The layer that says where this one is cloudy.
+    clouds: "Layer | None" = None
+
+    @property
+    def name(self) -> str:
+        """Its band, once every layer has been given one."""
+        assert self.band is not None
+        return self.band
+
+    def fingerprint(self) -> list[Any]:
+        return [
+            *(self.raster.fingerprint(), self.raster.grid.crs.name, self.index, self.band),
+            *(self.when, self.nodata, self.valid, self.scale, self.offset, self.power),
+            self.clouds and self.clouds.fingerprint(),
+        ]

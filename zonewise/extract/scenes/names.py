@@ -1,0 +1,206 @@
+"""Dates and bands in the names of files and layers."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from dateutil.relativedelta import relativedelta
+
+from zonewise.core.datasets import COMMON_ROLES, band_key
+from zonewise.core.errors import InputError
+from zonewise.core.periods import Period
+
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {
+    spelling: number
+    for number, name in enumerate(_MONTHS.split(), 1)
+    for spelling in (name, name[:3])
+}
+_YEAR = r"(?P<year>19[5-9]\d|20[0-7]\d)"
+_MONTH = r"(?P<month>0[1-9]|1[0-2])"
+_WORD = rf"(?<![a-z])(?P<month>{'|'.join(_MONTH_NUMBERS)})(?![a-z])"
+_CLOCK = (
+    r"(?:[T_ -]?(?P<clock>(?:[01]\d|2[0-3])(?P<colon>[:_-]?)[0-5]\d(?P=colon)[0-5]\d"
+    r"|(?<=T)\d\d:?\d\d)Z?)?"
+)
+# In order of trust: the first spelling that occurs in a name is the one that it uses.
+_SPELLINGS = [
+    re.compile(rf"(?<!\d){spelling}(?!\d)", re.IGNORECASE)
+    for spelling in (
+        rf"{_YEAR}{_MONTH}(?P<day>[0-3]\d){_CLOCK}",
+        rf"{_YEAR}(?P<gap>[-_./])(?P<month>[01]?\d)(?P=gap)(?P<day>[0-3]?\d)(?!m){_CLOCK}",
+        rf"(?P<either>[0-3]?\d)(?P<gap>[-_.])(?P<other>[0-3]?\d)(?P=gap){_YEAR}",
+        rf"(?<![a-z])(?P<day>[0-3]?\d)[-_ ]?{_WORD}[-_ ]?{_YEAR}",
+        rf"{_WORD}[-_ ]?(?P<day>[0-3]?\d),?[-_ ]{_YEAR}",
+        rf"{_YEAR}[-_ ]?{_WORD}[-_ ]?(?P<day>[0-3]\d)(?!m)",
+        rf"(?P<either>[0-3]\d)(?P<other>[0-3]\d){_YEAR}",
+        rf"(?:(?<![a-z])(?:A|doy))?{_YEAR}(?:[-_]?doy)?(?P<yday>[0-3]\d\d)(?:T(?P<clock>\d{{6}}))?",
+        rf"(?<![a-z]){_YEAR}[-_./]?{_MONTH}(?![a-z])",
+        rf"{_YEAR}[-_ /]?{_WORD}",
+        rf"{_WORD}[-_ ]?{_YEAR}",
+        rf"(?<!\b[nsew])(?<![_\d][nsew]){_YEAR}(?![a-z])",  # Not a tile such as N2010.
+    )
+]
+_DATE_TAGS = (
+    *("datetime", "acquired", "acquisitiondate", "acquisitiontime", "acquisitiondatetime"),
+    *("dateacquired", "sensingtime", "sensingdate", "productstarttime", "systemtimestart"),
+    *("timestart", "startdatetime", "startdate", "timecoveragestart", "rangebeginningdate"),
+    *("date", "time", "timestamp"),
+)
+_BAND_WORD = re.compile(r"b\d{1,2}|b8a|scl|qa60|fmask|nd[a-z]i|evi|savi|lai", re.IGNORECASE)
+_DIRECTIVES = {"Y": r"\d{4}", "j": r"\d{1,3}", "b": "[a-z]{3}", "B": "[a-z]+"}
+
+
+class Reading(NamedTuple):
+    """What a name says: its date, and itself with the date taken out."""
+
+    when: Period | None
+    rest: str
+
+
+def instant(moment: datetime) -> Period:
+    """The second of an acquisition. Midnight sharp is how a plain day is written."""
+    if moment.tzinfo:
+        moment = moment.astimezone(UTC).replace(tzinfo=None)
+    whole_day = moment.time() == datetime.min.time()
+    return Period(moment, moment + (timedelta(days=1) if whole_day else timedelta(seconds=1)))
+
+
+def read_dates(names: Sequence[str]) -> list[Reading]:
+    """The date in each name. Whether day or month comes first is settled by all of them."""
+    readings = [[_read_date(name, day_first) for name in names] for day_first in (True, False)]
+    fits = [r for r in readings if None not in r]
+    if not fits or (len(fits) == 2 and fits[0] != fits[1]):
+        name = next(n for n, a, b in zip(names, *readings, strict=True) if a != b or a is None)
+        raise InputError(
+            f"The date in {name} could be day then month, or month then day. Say which, such as "
+            'pattern = "*{date:%d-%m-%Y}*" (--pattern on the command line).'
+        )
+    return [reading for reading in fits[0] if reading is not None]
+
+
+def _read_date(name: str, day_first: bool) -> Reading | None:
+    """None if the name holds a date that cannot be read in this order of day and month."""
+    for spelling in _SPELLINGS:
+        found = [
+            (match, when)
+            for match in spelling.finditer(name)
+            if (when := _period(match, day_first))
+        ]
+        if not found:
+            if any(_period(match, not day_first) for match in spelling.finditer(name)):
+                return None
+            continue
+        (match, when), *later = found
+        if later and (stop := _end_of_range(name, match, *later[0])) and stop > when.stop:
+            when = Period(when.start, stop)
+        return Reading(when, spelling.sub("_", name))
+    return Reading(None, name)
+
+
+def _end_of_range(
+    name: str, first: re.Match[str], second: re.Match[str], when: Period
+) -> datetime | None:
+    # Landsat's second date is that of processing, and two clock times bound one overpass.
+    adjacent = re.fullmatch(r"[-_ ]*(to)?[-_ ]*", name[first.end() : second.start()])
+    landsat = re.search(r"L[COTEM]0\d_L[12]", name)
+    return when.stop if adjacent and not landsat and when.days >= 1 else None
+
+
+def _period(match: re.Match[str], day_first: bool) -> Period | None:
+    parts = match.groupdict()
+    day, month = parts.get("day"), parts.get("month")
+    if "either" in parts:
+        day, month = (parts["either"], parts["other"])[:: 1 if day_first else -1]
+    try:
+        number = _MONTH_NUMBERS.get(month.lower()) or int(month) if month else 1
+        start = datetime(int(parts["year"]), number, int(day or 1))
+        if "yday" in parts:
+            start = datetime.strptime(parts["year"] + parts["yday"], "%Y%j")
+        if clock := re.sub(r"\D", "", parts.get("clock") or ""):
+            start = datetime.combine(start, datetime.strptime(clock.ljust(6, "0"), "%H%M%S").time())
+    except ValueError:
+        return None
+    if day or "yday" in parts:
+        return instant(start)
+    return Period(start, start + relativedelta(months=1 if month else 12))
+
+
+def date_in_tags(tags: Mapping[str, str]) -> Period | None:
+    # GDAL cuts a key such as system:time_start at its colon.
+    pairs = (f"{key}={value}".rpartition("=") for key, value in tags.items())
+    by_key = {band_key(key): value.strip() for key, _, value in pairs}
+    for value in (by_key[key] for key in _DATE_TAGS if key in by_key):
+        if re.fullmatch(r"\d{12,13}(\.0)?", value):  # Earth Engine's milliseconds.
+            return instant(datetime.fromtimestamp(float(value) / 1000, UTC))
+        try:
+            return instant(
+                datetime.fromisoformat(re.sub(r"^(\d{4})[:/](\d\d)[:/]", r"\1-\2-", value))
+            )
+        except ValueError:
+            continue
+    return None
+
+
+def words_of(text: str) -> tuple[str, ...]:
+    return tuple(word for word in re.split(r"[\W_]+", text) if word)
+
+
+def band_in_words(words: Sequence[str]) -> str | None:
+    """The one word that is a band's name, such as B04, SCL, VV or red."""
+    found = [w for w in words if _BAND_WORD.fullmatch(w) or band_key(w) in COMMON_ROLES]
+    return found[0] if len(set(found)) == 1 else None
+
+
+def compile_pattern(pattern: str) -> Callable[[str], tuple[Period | None, str | None]]:
+    """A reader of date and band for paths that end like ``*_{date:%d%m%Y}_{band}.tif``."""
+    date_format = "".join(re.findall(r"\{date:([^}]+)\}", pattern))
+
+    def pieces() -> Iterator[str]:
+        for piece in re.split(r"(\{[^}]*\}|\*+)", pattern.replace("\\", "/")):
+            if piece == "{band}":
+                yield "(?P<band>[^/]+?)"
+            elif piece == "{date}":
+                yield r"(?P<date>\d[\dT:._/-]*\d)"
+            elif piece.startswith("{date:"):
+                digits = re.sub(
+                    r"%(.)", lambda m: _DIRECTIVES.get(m[1], r"\d{1,2}"), re.escape(date_format)
+                )
+                yield rf"(?<!\d)(?P<date>{digits})"
+            elif piece.startswith(("{", "*")):
+                yield "[^/]*?"
+            else:
+                yield re.escape(piece)
+
+    fields = re.findall(r"\{(band|date)[:}]", pattern)
+    if not fields or len(set(fields)) < len(fields) or len(re.findall(r"\*+|\{", pattern)) > 8:
+        raise InputError(
+            f"The pattern {pattern!r} needs {{date}} or {{band}}, once each, and at most eight "
+            'wildcards. An example: "*_{date:%d%m%Y}_{band}.tif".'
+        )
+    regex = re.compile(rf"(?:^|/){''.join(pieces())}(?:\.\w+)?$", re.IGNORECASE)
+
+    def read(path: str) -> tuple[Period | None, str | None]:
+        match = regex.search(path.replace("\\", "/"))
+        parts = match.groupdict() if match else {}
+        when = _dated(parts["date"], date_format) if "date" in parts else None
+        if not match or ("date" in parts and when is None):
+            raise InputError(f"{path} does not fit the pattern {pattern!r}. Change one of them.")
+        return when, parts.get("band")
+
+    return read
+
+
+def _dated(text: str, date_format: str) -> Period | None:
+    if not date_format:
+        return read_dates([text])[0].when
+    try:
+        start = datetime.strptime(text, date_format)
+    except (ValueError, re.error):
+        return None
+    if re.search("%[dj]", date_format):
+        return instant(start)
+    return Period(
+        start, start + relativedelta(months=1 if re.search("%[mbB]", date_format) else 12)
+    )

@@ -1,0 +1,150 @@
+"""Zonal statistics of rasters as users have them."""
+
+import warnings
+from collections.abc import Sequence
+from datetime import date
+from typing import Any, TypeGuard
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from zonewise.core.cube import make_cube
+from zonewise.core.errors import InputError, ZonewiseWarning
+from zonewise.core.geometry import Zones
+from zonewise.core.indices import plan_indices
+from zonewise.core.periods import Period
+from zonewise.core.pixels import PixelSource
+from zonewise.core.sources import RasterSettings
+from zonewise.core.statistics import check_statistics
+from zonewise.core.zones import ZonesLike, as_zones
+from zonewise.extract.engine import reduce_pixels
+from zonewise.extract.scene_statistics import missed_everything, reduce_scenes
+from zonewise.extract.scenes.collection import RasterLike, Scenes, find_layers
+from zonewise.extract.scenes.places import best_lattice
+from zonewise.extract.scenes.timeline import span
+
+Day = date | str | None
+
+
+def zonal_stats(
+    zones: ZonesLike,
+    raster: RasterLike | PixelSource,
+    stats: str | Sequence[str] = ("mean", "std"),
+    *,
+    start: Day = None,
+    end: Day = None,
+    workers: int | None = None,
+    **options: Any,
+) -> xr.Dataset:
+    """Statistics of each zone's pixels, each pixel weighted by the exact share that is covered.
+
+    Parameters
+    ----------
+    zones
+        A GeoDataFrame, a GeoSeries or a vector file, in any coordinate reference system.
+    raster
+        A path, a glob, a folder, a list of those, or an xarray object. Dates and bands come from
+        names and tags, and tiles of one day are joined.
+    stats
+        Any of mean, std (population form), sum, count (the sum of shares over valid pixels), min,
+        max, median, p0 to p100, majority and shares (of each class).
+    start, end
+        The first and last day to use.
+    workers
+        Threads; by default one per core. The result does not depend on it.
+    **options
+        As in a project file's source: ``dataset``, ``bands``, ``indices``, ``step``,
+        ``composite``, ``mask``, ``scale``, ``offset``, ``nodata``, ``valid_range``, ``pattern``,
+        ``band_names``, ``roles``, ``dated`` and ``crs``. Without a ``step``, each date stays apart.
+
+    Returns
+    -------
+    xarray.Dataset
+        A variable per statistic over zone, time (if the rasters are dated) and band, NaN where
+        missing. Each zone's ``covered`` share and ``status`` say why.
+
+    Examples
+    --------
+    >>> zonal_stats(parcels, "s2/*.tif", dataset="sentinel-2", step="month", indices=["NDVI"])
+    """
+    zones, stats = as_zones(zones), check_statistics(stats)
+    if _is_source(raster):
+        settings = RasterSettings.parse(options, "zonal_stats")
+        plan = plan_indices(
+            settings.indices or (), raster.bands, dataset=settings.facts, roles=settings.roles
+        )
+        return reduce_pixels(
+            zones, raster, stats, indices=plan.formulas, bands=settings.bands, workers=workers
+        )
+    scenes = _open_scenes(raster, start, end, options)
+    values, covered, classes = reduce_scenes(zones, scenes, stats, scenes.periods, workers)
+    if not (covered > 0).any() and not np.isnan(covered).all():
+        raise missed_everything(zones, scenes)
+    for note in scenes.notes:
+        warnings.warn(note, ZonewiseWarning, stacklevel=2)
+    return make_cube(
+        values,
+        zones.index,
+        scenes.periods,
+        [*scenes.bands, *scenes.indices.formulas],
+        covered=covered.max(axis=1),
+        classes=list(classes),
+        notes=scenes.notes,
+    )
+
+
+def open_grids(
+    raster: RasterLike | PixelSource, *, start: Day = None, end: Day = None, **options: Any
+) -> list[PixelSource]:
+    """Composited pixels, once for each lattice that the rasters lie on, finest first."""
+    if _is_source(raster):
+        return [raster]
+    scenes = _open_scenes(raster, start, end, options)
+    return list(scenes.composites(scenes.bands, scenes.periods))
+
+
+def open_pixels(
+    raster: RasterLike | PixelSource, *, start: Day = None, end: Day = None, **options: Any
+) -> PixelSource:
+    """Composited pixels of every band, on the finest of the rasters' grids."""
+    return open_grids(raster, start=start, end=end, **options)[0]
+
+
+def assign_zones(
+    zones: Zones, sources: Sequence[PixelSource]
+) -> list[tuple[PixelSource, NDArray[np.int64]]]:
+    """Each of `open_grids`' sources that suits some zones best, with those zones' positions."""
+    home = best_lattice(
+        zones, [getattr(source, "home", None) or [source.grid] for source in sources]
+    )
+    return [(sources[number], np.flatnonzero(home == number)) for number in np.unique(home)]
+
+
+def _is_source(raster: Any) -> TypeGuard[PixelSource]:
+    return not isinstance(raster, xr.DataArray | xr.Dataset) and hasattr(raster, "reader")
+
+
+def _open_scenes(raster: Any, start: Day, end: Day, options: dict[str, Any]) -> Scenes:
+    settings = RasterSettings.parse(options, "zonal_stats")
+    layers = find_layers(raster, settings)
+    season = None
+    if start or end:
+        whole = span(layers)
+        if whole is None:
+            raise InputError(
+                f"{layers[0].raster.name} has no date for start and end. Give a pattern."
+            )
+        first, last = _day(start or whole.start), _day(end or whole.stop - pd.Timedelta(days=1))
+        season = Period.of_days(
+            first if start else min(first, last), last if end else max(first, last)
+        )
+    return Scenes(layers, settings, season)
+
+
+def _day(day: date | str) -> date:
+    try:
+        return date.fromisoformat(str(day)[:10])
+    except ValueError:
+        raise InputError(f"{day!r} is not a date. Write it as 2024-05-31.") from None
