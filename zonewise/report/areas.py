@@ -16,7 +16,7 @@ def mapped_areas(zones: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame({"zones": 1}, index=zones.index)
     if "area_ha" in zones:
         table["area_ha"] = zones["area_ha"]
-    elif getattr(zones, "crs", None) is not None and zones.geometry.notna().any():
+    elif getattr(zones, "crs", None) is not None and not zones.geometry.isna().all():
         table["area_ha"] = areas_ha(zones)
     totals = table.groupby(zones["predicted"].array, observed=True).sum()
     totals = totals.set_axis(pd.Index([class_name(name) for name in totals.index], name="Class"))

@@ -1,5 +1,6 @@
 """The map as a GeoPackage that opens coloured in QGIS."""
 
+import re
 import warnings
 from collections.abc import Iterable
 from itertools import pairwise
@@ -36,10 +37,9 @@ def write_map(
         All of the model's classes, so that each has the colour that it has in the report even
         if some are on no zone. Giving them makes the style categorised.
     """
-    table = zones.reset_index(
-        drop=zones.index.name in zones.columns, names=zones.index.name or "id"
-    )
-    taken = {str(name).casefold() for name in table.columns}
+    taken = {str(name).casefold() for name in zones.columns}
+    table = zones.reset_index(names=_free_name(str(zones.index.name or "id"), taken))
+    taken.add(table.columns[0].casefold())
     options = {"FID": _free_name("fid", taken)}
     spatial = isinstance(table, gpd.GeoDataFrame) and table.active_geometry_name is not None
     if spatial:
@@ -67,7 +67,7 @@ def write_map(
 
 
 def _free_name(name: str, taken: set[str]) -> str:
-    while name in taken:
+    while name.casefold() in taken:
         name += "_"
     return name
 
@@ -101,7 +101,8 @@ def _style(zones: gpd.GeoDataFrame, column: str, classes: Iterable[object] | Non
     for number, (entry, colour) in enumerate(zip(entries, colours, strict=True)):
         SubElement(group, tag, entry, symbol=str(number), render="true")
         symbols.append(_symbol(str(number), colour, points))
-    return "<!DOCTYPE qgis>\n" + tostring(root, encoding="unicode")
+    # XML cannot hold control characters, and one in a class name would void the whole style.
+    return "<!DOCTYPE qgis>\n" + re.sub("[\x00-\x1f]", " ", tostring(root, encoding="unicode"))
 
 
 def _symbol(name: str, colour: str, points: bool) -> Element:

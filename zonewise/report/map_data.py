@@ -32,7 +32,7 @@ _AGREEMENT_COLOURS = {"agrees": "#8fc4e6", "disagrees": "#d55e00"}
 _TITLES = {
     "predicted": "Predicted",
     "probability": "Probability",
-    "prediction_set": "Could be",
+    "prediction_set": "Prediction set",
     "lower": "At least",
     "upper": "At most",
     "label": "Label",

@@ -81,9 +81,11 @@ def _what(report: Report, mapped: pd.DataFrame | None) -> str:
         )
     predicted = zones["predicted"].dropna()
     subject = counted(len(zones), *report.unit)
+    if predicted.empty:
+        return f"{start} could map none of the {subject}."
     if len(predicted) < len(zones):
         subject = f"{len(predicted):,} of {subject}"
-    if mapped is None or mapped.empty:
+    if mapped is None:
         return (
             f"{start} estimated {target} for {subject}, from {show(predicted.min())} to "
             f"{show(predicted.max())}."

@@ -49,6 +49,12 @@ def _sets(trust: Metrics, colours: Colours) -> list[Block | str]:
         y_label="Right (%)",
         diagonal=True,
     )
+    left_out = ""
+    if missing := trust["sets_without_prediction"]:
+        left_out = (
+            f" A set names the classes that a place would be usual for, so {missing:.1%} of sets "
+            "lack a doubtful predicted class. To judge one prediction, read its probability."
+        )
     formats = {"Coverage": ".1%", "Mean set size": ".2f"}
     return [
         "The probability is calibrated: of the predictions given 80%, about 80% should be right. "
@@ -57,7 +63,8 @@ def _sets(trust: Metrics, colours: Colours) -> list[Block | str]:
         f"Each prediction has a set of classes, made to hold the true one {trust['level']:.0%} "
         f"of the time. On held-out folds it did so {trust['coverage']:.1%} of the time, with "
         f"{trust['mean_set_size']:.2f} classes in a set on average. That is promised only in "
-        "places like the labelled ones, and for a single class only if it has its own threshold.",
+        "places like the labelled ones, and for a single class only if it has its own threshold."
+        + left_out,
         Grid([reliability, Bars(sizes.head(_MOST_BARS), "Sizes of the sets", ".1%")]),
         Table(table, "How often the set held the label", formats, colours),
     ]

@@ -150,6 +150,12 @@ def _design(
                 "Edit only the reference column."
             )
         design = numbers.assign(stratum=sample["stratum"].map(class_name))
+        covered = design.groupby("stratum")["stratum_area"].first().sum()
+        if "map_area" in sample and not np.isclose(covered, sample["map_area"].iloc[0], rtol=1e-3):
+            raise InputError(
+                "The sample's strata do not add up to the map: the rows of a whole class were "
+                "deleted, or its stratum was renamed. Every class needs two checked zones."
+            )
         return design, str(sample["area_unit"].iloc[0]) if "area_unit" in sample else "ha"
     if zones is None:
         raise InputError(

@@ -54,8 +54,8 @@ class ClassSets:
 class Intervals:
     """Intervals that widen where errors were larger (Lei et al. 2018).
 
-    The logarithm of the half-width is linear in the cues, which are the prediction and the
-    dissimilarity. Cues are held within the range that validation met.
+    The logarithm of the half-width is quadratic in the prediction and linear in the
+    dissimilarity. These two cues are held within the range that validation met.
     """
 
     cue_range: np.ndarray
@@ -70,7 +70,7 @@ class Intervals:
         cue_range = np.quantile(cues, [0.02, 0.98], axis=0)
         terms = _terms(cues, cue_range)
         errors = np.maximum(np.abs(values - predicted), 1e-300)
-        relative, pull = errors / errors.mean(), np.array([0, 2, 2])
+        relative, pull = errors / errors.mean(), np.array([0, 2, 2, 2])
 
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
             # The likelihood of Laplace errors, drawn toward one width for all.
@@ -79,7 +79,7 @@ class Intervals:
             misfit = (log_scale + scaled).sum() + pull @ weights**2
             return misfit, (1 - scaled) @ terms + 2 * pull * weights
 
-        weights = minimize(loss, np.zeros(3), jac=True, bounds=[(-8, 8)] * 3).x
+        weights = minimize(loss, np.zeros(4), jac=True, bounds=[(-8, 8)] * 4).x
         scores = np.sort(errors * np.exp(-terms @ weights))
         weights[0] += np.log(scores[min(_rank(len(scores)), len(scores)) - 1])
         return cls(cue_range, weights, np.array(0 if values.min() >= 0 else -np.inf))
@@ -95,4 +95,4 @@ class Intervals:
 def _terms(cues: np.ndarray, cue_range: np.ndarray) -> np.ndarray:
     low, high = cue_range
     unit = (np.clip(cues, low, high) - low) / np.where(high > low, high - low, 1)
-    return np.column_stack([np.ones(len(cues)), unit - 0.5])
+    return np.column_stack([np.ones(len(cues)), unit - 0.5, (2 * unit[:, 0] - 1) ** 2])

@@ -40,7 +40,7 @@ def draw_sample(
     -------
     DataFrame or GeoDataFrame
         The zones in random order, with an empty ``reference`` column to fill in, and the design
-        in ``stratum``, ``stratum_area``, ``zone_area``, ``area_unit`` and ``chance``.
+        in ``stratum``, ``chance``, ``zone_area``, ``stratum_area``, ``map_area`` and ``area_unit``.
     """
     frame, unit = sampling_frame(zones, column)
     strata = frame.groupby("stratum")["zone_area"].agg(["sum", "size"])
@@ -61,7 +61,10 @@ def draw_sample(
         hits = np.searchsorted(np.cumsum(chance[rows]), rng.random() + np.arange(count))
         drawn.append(rows[np.minimum(hits, len(rows) - 1)])
     design = frame.assign(
-        stratum_area=frame["stratum"].map(strata["sum"]), area_unit=unit, chance=chance
+        stratum_area=frame["stratum"].map(strata["sum"]),
+        map_area=areas.sum(),
+        area_unit=unit,
+        chance=chance,
     ).iloc[rng.permutation(np.concatenate(drawn))]
     outline = getattr(zones, "active_geometry_name", None)
     sample = zones.iloc[design.pop("row")][[outline] if outline else []]

@@ -22,7 +22,7 @@ def choose_survey(
     for _ in range(size):
         chosen.append(int(worth.argmax()))
         for space, reach in zip(spaces, reaches, strict=True):
-            nearness = np.exp(-((space - space[chosen[-1]]) ** 2).sum(axis=1) / reach)
+            nearness = np.exp(-((space - space[chosen[-1]]) ** 2).sum(axis=1) / (2 * reach))
             worth *= 1 - 0.5 * np.nan_to_num(nearness)
         worth[chosen] = -1
     return candidates[chosen]

@@ -14,11 +14,10 @@ _HALF_WIDTHS = 2
 def suspect_classes(
     probabilities: np.ndarray, codes: np.ndarray, classes: list[Any], index: pd.Index
 ) -> pd.DataFrame:
-    """All labels, ranked by the out-of-fold odds of the likeliest other class against them."""
+    """All labels, suspects first, by the calibrated out-of-fold probability of the label."""
     rows, names = np.arange(len(codes)), pd.Series(classes).array
     own, others = probabilities[rows, codes], probabilities.copy()
     others[rows, codes] = -1
-    odds = others.max(axis=1) / np.maximum(own, 1e-300)
     table = pd.DataFrame(
         {
             "label": names.take(codes),
@@ -28,17 +27,18 @@ def suspect_classes(
         },
         index,
     )
-    return _ranked(table, odds, _ODDS)
+    return _ranked(table, -own, others.max(axis=1) >= _ODDS * own)
 
 
 def suspect_numbers(zones: pd.DataFrame) -> pd.DataFrame:
     """All labels, ranked by their out-of-fold error in half-widths of their intervals."""
     errors = (zones["label"] - zones["predicted"]).abs() / (zones["upper"] - zones["predicted"])
     table = zones[["label", "predicted", "lower", "upper"]]
-    return _ranked(table, errors.fillna(0).to_numpy(), _HALF_WIDTHS)
+    scores = errors.fillna(0).to_numpy()
+    return _ranked(table, scores, scores >= _HALF_WIDTHS)
 
 
-def _ranked(table: pd.DataFrame, scores: np.ndarray, limit: float) -> pd.DataFrame:
-    ranked = table.assign(suspect=scores >= limit).iloc[np.argsort(-scores, kind="stable")]
+def _ranked(table: pd.DataFrame, scores: np.ndarray, suspect: np.ndarray) -> pd.DataFrame:
+    ranked = table.assign(suspect=suspect).iloc[np.lexsort((-scores, ~suspect))]
     ranked.insert(0, "rank", np.arange(1, len(ranked) + 1))
     return ranked

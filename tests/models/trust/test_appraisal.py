@@ -1,0 +1,204 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist, pdist
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from benchmarks.trust import simulated_set
+from zonewise.core.errors import InputError
+from zonewise.models import ModelSettings, train
+from zonewise.models.trust import appraise, load_trust
+from zonewise.models.trust.applicability import FeatureSpace, choose_references, dissimilarity
+from zonewise.models.trust.calibration import Calibrator, calibration_error
+from zonewise.models.trust.survey import choose_survey
+
+QUICK = ModelSettings(effort="quick", trees=40, baselines=False)
+LABELLED = 2500
+ZONES, FEATURES, XY = simulated_set(6000, columns=10)
+
+
+@pytest.fixture(scope="module")
+def training():
+    return train(FEATURES[:LABELLED], ZONES["label"][:LABELLED], xy=XY[:LABELLED], settings=QUICK)
+
+
+@pytest.fixture(scope="module")
+def appraisal(training):
+    described = pd.DataFrame({"sensor": ["optical"] * 5 + ["radar"] * 5}, FEATURES.columns)
+    return appraise(training, FEATURES, XY, described)
+
+
+def test_probabilities_and_sets_hold_on_zones_never_seen(appraisal):
+    zones, truth = appraisal.zones[LABELLED:], ZONES["label"][LABELLED:]
+    right = (zones["predicted"] == truth).to_numpy()
+    assert calibration_error(zones["probability"].to_numpy(), right) < 0.03
+    sets = zones["prediction_set"].str.split(" | ", regex=False)
+    covered = pd.Series([t in s for t, s in zip(truth, sets, strict=True)], truth.index)
+    assert 0.88 < covered.mean() < 0.94
+    assert covered.groupby(truth).mean().min() > 0.84
+    assert (sets.str.len() == zones["set_size"]).all() and zones["set_size"].min() == 1
+    found = appraisal.metrics["trust"]
+    assert found["calibration"]["error"] < 0.03 and 0.88 < found["coverage"] < 0.93
+    json.dumps(found, allow_nan=False)
+
+
+@pytest.mark.parametrize("sharpness", [0.3, 4])
+def test_calibration_recovers_distorted_probabilities(sharpness):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, (6000, 4))
+    codes = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    distorted = softmax(sharpness * logits + [0.3, 0, 0, 0], axis=1)
+    calibrated = Calibrator.fit(distorted, codes).apply(distorted)
+    assert np.abs(calibrated - softmax(logits, axis=1)).mean() < 0.02
+
+
+def test_a_folds_labels_do_not_shape_its_own_columns(training, appraisal):
+    table = training.out_of_fold
+    inside = table["fold"] == table["fold"].iloc[0]
+    spoiled = replace(training, out_of_fold=table.assign(label=table["label"].mask(inside, "flax")))
+    columns = ["predicted", "probability", "prediction_set", "applicable", "reasons"]
+    before, after = appraisal.zones[:LABELLED], appraise(spoiled, FEATURES[:LABELLED]).zones
+    pd.testing.assert_frame_equal(after.loc[inside, columns], before.loc[inside, columns])
+    assert (after["probability"] != before["probability"])[~inside].all()
+    assert (before["predicted"] == table["predicted"]).all()
+
+
+def test_row_order_and_workers_change_nothing(training, appraisal):
+    shuffled = appraise(training, FEATURES.sample(frac=1, random_state=0), workers=1).zones
+    pd.testing.assert_frame_equal(shuffled.sort_index(), appraisal.zones)
+
+
+def test_strange_and_empty_zones_are_outside(training, appraisal):
+    usual = FEATURES[LABELLED:][:300]
+    judged = lambda table: appraisal.trust.predict(training.model, table)["applicable"].mean()  # noqa: E731
+    assert judged(usual) > 0.9
+    assert judged(usual.assign(x0=9.0)) == 0
+    assert judged(usual * np.nan) == 0
+    assert judged(usual.assign(x9=usual["x9"] + 4)) > 0.8, "the model hardly uses x9"
+
+
+def test_dissimilarity_follows_its_definition():
+    rng = np.random.default_rng(0)
+    known, new = (rng.normal(50, [1, 10, 100], (rows, 3)) for rows in (300, 700))
+    weights = np.array([3, 1, 0.2])
+    space = FeatureSpace.fit(known, weights, 0)
+    scale = weights / known.std(axis=0)
+    expected = cdist(new * scale, known * scale).min(axis=1) / pdist(known * scale).mean()
+    found = dissimilarity(space.place(new), space.place(known))
+    np.testing.assert_allclose(found, expected, rtol=0.02)
+
+
+def test_references_are_capped_and_keep_rare_classes():
+    strata = np.r_[np.zeros(100_000, int), np.ones(30, int)]
+    chosen = choose_references(strata, 0)
+    assert len(chosen) == 4000 and strata[chosen].sum() > 20
+
+
+def test_importance_and_reasons_recover_the_planted_signal(appraisal):
+    found = appraisal.metrics["trust"]["importance"]
+    assert set(list(found["by"]["feature"])[:5]) == {"x0", "x1", "x2", "x3", "x4"}
+    assert found["by"]["sensor"]["optical"] > 0.9
+    planted = {"wheat": "x0", "maize": "x1", "rice": "x2", "beet": "x3", "flax": "x4"}
+    assert {row["class"]: row["features"][0] for row in found["per_class"]} == planted
+    sure = appraisal.zones.query("probability > 0.9")
+    first = sure["reasons"].str.split("; ").str[0]
+    assert (first == "high " + sure["predicted"].map(planted)).mean() > 0.9
+
+
+def test_flipped_labels_lead_the_suspects_and_stay_unchanged():
+    labels = ZONES["label"][:800].copy()
+    flipped = FEATURES[:800].query("x0 > 3").index[:15]
+    labels[flipped] = "rice"
+    found = appraise(train(FEATURES[:800], labels, settings=QUICK), FEATURES[:800])
+    assert flipped.isin(found.suspects.index[:40]).mean() > 0.8
+    assert (found.suspects.loc[flipped, "likelier"] == "wheat").mean() > 0.8
+    assert (found.zones["label"] == labels).all() and found.survey.empty
+
+
+def test_the_survey_lists_doubtful_unlabelled_zones(appraisal):
+    survey = appraisal.survey
+    assert survey["rank"].tolist() == list(range(1, 101)) and survey.index.is_unique
+    assert survey.index.min() >= LABELLED and survey["probability"].mean() < 0.5
+
+
+def test_the_survey_does_not_crowd_into_the_most_doubtful_village():
+    rng = np.random.default_rng(0)
+    village = np.repeat(np.arange(10), 20)
+    xy = 1e4 * village[:, None] + rng.normal(size=(200, 2))
+    xy[-1] = np.nan
+    chosen = choose_survey(0.6 - 0.005 * village, rng.normal(size=(200, 3)), xy, 10)
+    assert len(set(village[chosen])) >= 8
+
+
+def test_intervals_cover_and_widen_with_the_noise():
+    rng = np.random.default_rng(0)
+    values = 3 * FEATURES["x0"] + rng.normal(size=6000) * np.exp(0.3 * FEATURES["x0"])
+    training = train(
+        FEATURES[:1500], values[:1500], settings=QUICK.model_copy(update={"trees": 200})
+    )
+    found = appraise(training, FEATURES.assign(unused="text"))
+    zones = found.zones[1500:]
+    assert 0.88 < values[1500:].between(zones["lower"], zones["upper"]).mean() < 0.93
+    width = (zones["upper"] - zones["lower"]).groupby(zones["predicted"] > 5).mean()
+    assert width[True] > 1.5 * width[False]
+    assert zones["reasons"].str.contains("x0").mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("labels", "estimator"),
+    [
+        (ZONES["label"][:200], None),
+        (ZONES["label"][:200] == "wheat", None),
+        (pd.qcut(FEATURES["x0"][:200], 3, labels=list("abc")), LogisticRegression()),
+        (FEATURES["x0"][:200] * 2, Ridge()),
+        (pd.Series([1, 1, 2, 2, 3]), None),
+        (pd.Series(["a", "a", "a", "a", "b"]), None),
+        (pd.Series([0.5, 1.5, 2.25, 9.0]), None),
+    ],
+)
+def test_a_saved_trust_judges_any_chunk_alike(labels, estimator, tmp_path):
+    table = FEATURES[:300].assign(soil=np.tile(["clay", "砂", None], 100), empty=np.nan, one=1)
+    training = train(table[: len(labels)], labels, settings=QUICK, estimator=estimator)
+    found = appraise(training, table)
+    json.dumps(found.metrics, allow_nan=False)
+    found.trust.save(tmp_path)
+    trust = load_trust(tmp_path)
+    chunks = [table[200:201], table[201:201], table[201:]]
+    again = pd.concat([trust.predict(training.model, chunk) for chunk in chunks if len(chunk)])
+    assert list(trust.predict(training.model, chunks[1])) == list(again)
+    pd.testing.assert_frame_equal(
+        again, found.zones[200:].drop(columns=["label", "fold"]), rtol=1e-4
+    )
+    assert again.drop(columns="reasons").notna().all(axis=None)
+    if len(labels) == 200:
+        assert next(iter(found.metrics["trust"]["importance"]["by"]["feature"])) == "x0"
+
+
+def test_two_classes_get_opposite_reasons():
+    found = appraise(
+        train(FEATURES[:300], FEATURES["x0"][:300] > 1, settings=QUICK), FEATURES[:400]
+    )
+    first = found.zones["reasons"].str.split("; ").str[0]
+    assert first.groupby(found.zones["predicted"]).agg(lambda s: s.mode()[0]).tolist() == [
+        "low x0",
+        "high x0",
+    ]
+    assert [row["feature"] for row in found.metrics["trust"]["giveaways"]] == ["x0"]
+
+
+def test_bad_inputs_are_named(training, appraisal, tmp_path):
+    with pytest.raises(InputError, match="lack labelled zones: 0"):
+        appraise(training, FEATURES[1:])
+    with pytest.raises(InputError, match="missing or damaged"):
+        load_trust(tmp_path)
+    appraisal.trust.save(tmp_path)
+    (tmp_path / "trust" / "arrays.npz").write_bytes(b"PK\x03\x04 cut short")
+    with pytest.raises(InputError, match="missing or damaged"):
+        load_trust(tmp_path)
+    (tmp_path / "trust" / "trust.json").write_text('{"format": 99}')
+    with pytest.raises(InputError, match="later Zonewise"):
+        load_trust(tmp_path)

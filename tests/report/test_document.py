@@ -1,0 +1,98 @@
+import copy
+import html
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from zonewise import report as parts
+from zonewise.models import ModelSettings, train
+from zonewise.models.trust import appraise, assess, draw_sample
+
+
+def text_of(report):
+    page = re.sub(r"<(script|style).*?</\1>", "", report.html(), flags=re.DOTALL)
+    assert not re.search(r"\b(nan|None|inf)\b(?! (was|is) )", page)
+    return html.unescape(re.sub(r"<[^>]*>", " ", page))
+
+
+def test_the_page_gives_the_runs_figures_and_credits(report):
+    text, metrics = text_of(report), report.metrics
+    for expected in (
+        f"It was right for {metrics['accuracy']:.1%} of the 250 labelled zones",
+        "From simulated data, the model sorted 400 zones (901 ha) into",
+        metrics["validation"]["description"],
+        f"it did so {metrics['trust']['coverage']:.1%} of the time",
+        "not a probability sample",
+        "McNemar",
+        "Zonewise 1.2.3",
+        "doi:10.1111/2041-210X.13650",
+        "zones.label",
+    ):
+        assert expected in text
+    assert "Location alone beats" not in text and "giving the answer away" not in text
+
+
+def test_a_winning_location_and_a_giveaway_are_said_at_the_top(report):
+    metrics = copy.deepcopy(report.metrics)
+    next(row for row in metrics["comparison"] if row["name"] == "location alone")["accuracy"] = 0.99
+    metrics["trust"]["giveaways"] = [{"feature": "crop_code", "score": 1.0}]
+    opening = text_of(replace(report, metrics=metrics)).partition("Learners and baselines")[0]
+    assert "Location alone beats the model (accuracy 99.0%" in opening
+    assert "“crop_code” alone predicts the label" in opening
+
+
+def test_a_checked_sample_replaces_the_mapped_areas(report):
+    result = assess(draw_sample(report.map, 80).assign(reference=report.map["predicted"]))
+    text = text_of(replace(report, assessment=result.to_dict()))
+    assert "100.0% of the map is right" in text and "doi:10.1016/j.rse.2014.02.015" in text
+    assert "not a probability sample" not in text
+
+
+def test_numbers_from_a_plain_table_get_no_map():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 3)))
+    training = train(
+        table[:60], table[:60].sum(axis=1), settings=ModelSettings(effort="quick", trees=10)
+    )
+    found = appraise(training, table)
+    report = parts.Report(title="Table", map=found.zones, metrics=training.metrics | found.metrics)
+    assert "<canvas" not in report.html()
+    for expected in ("random folds", "Observed against predicted", "too high", "Wilcoxon"):
+        assert expected in text_of(report)
+
+
+def test_a_map_with_no_prediction_says_why(report):
+    zones = report.map.assign(predicted=None, status=["cloud"] * 399 + ["no geometry"])
+    text = text_of(replace(report, map=zones))
+    assert "none of the 400 zones" in text and re.search(r"cloud\s+399", text)
+
+
+@pytest.mark.parametrize("values", [[1, 2, 3], [5, 5, 5], [np.nan] * 3, [-1e-9, np.nan, 2e12]])
+def test_every_block_shows_names_as_text_whatever_the_values(values):
+    series = pd.Series(values, ["<b>1", "<b>2", "<b>3"], name="<b>")
+    frame = series.to_frame().rename_axis("<b>")
+    blocks = [
+        "<b>",
+        parts.Text("<b>", warning=True),
+        parts.Table(frame, "<b>"),
+        parts.Matrix(frame, "<b>"),
+        parts.Grid([parts.Bars(series, "<b>", low=series - 1, high=series + 1)]),
+        parts.Tree("<b>", [parts.Tree("<b>leaf", colour="#000000")]),
+        parts.line_chart(series, '"><b>', x_label="<b>", low=series - 1, high=series + 1),
+        parts.scatter_chart(series, series, "<b>", diagonal=True),
+        parts.parallel_coordinates(frame, series.index.to_series()),
+    ]
+    zones = pd.DataFrame({"predicted": ["a"]})
+    report = parts.Report(title="Blocks", map=zones, sections=[parts.Section("<b>", blocks)])
+    assert "<b>" not in report.html() and "<b>leaf" in text_of(report)
+
+
+def test_a_chart_puts_values_on_its_ticks():
+    chart = parts.line_chart(pd.Series([0.0, 10, np.nan, 4], [0, 50, 75, 100]))
+    points = np.array(re.findall(r"[ML]([\d.]+) ([\d.]+)", chart.marks[0].path), float)
+    assert [text for _, text in chart.y.ticks] == ["0", "2", "4", "6", "8", "10"]
+    np.testing.assert_allclose(points[:, 0], np.linspace(chart.left, chart.right, 3), atol=0.1)
+    heights = (chart.bottom - points[:, 1]) / (chart.bottom - chart.top)
+    np.testing.assert_allclose(heights, [0, 1, 0.4], atol=0.001)
