@@ -1,7 +1,14 @@
+from .blend import BlendClassifier as BlendClassifier
+from .blend import BlendRegressor as BlendRegressor
+from .elimination import RecursiveElimination as RecursiveElimination
 from .learner import LearnerClassifier as LearnerClassifier
 from .learner import LearnerRegressor as LearnerRegressor
 from .model import Model as Model
 from .procedures import Candidate as Candidate
+from .saving import load_model as load_model
+from .scores import confusion_scores as confusion_scores
 from .settings import ModelSettings as ModelSettings
+from .stack import StackClassifier as StackClassifier
+from .stack import StackRegressor as StackRegressor
 from .training import Training as Training
 from .training import train as train

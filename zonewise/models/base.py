@@ -48,7 +48,8 @@ class TableEstimator(BaseEstimator):
         self.seed_ = seed if isinstance(seed, int) else int(check_random_state(seed).randint(2**31))
         self.encoding_ = Encoding.of(table)
         y = column_or_1d(y, warn=True)
-        if not is_classifier(self):
+        if not self._wants_classes(y):
+            self.__dict__.pop("classes_", None)
             return self.encoding_.apply(table), check_array(y, ensure_2d=False, dtype=float)
         if pd.isna(y).any():
             raise ValueError("Input y contains NaN. Fit on labelled rows only.")
@@ -68,10 +69,22 @@ class TableEstimator(BaseEstimator):
         matrix = validate_data(self, X, reset=fitting, ensure_all_finite=False)
         return pd.DataFrame(matrix, columns=None if fitting else self.encoding_.columns)
 
+    def _wants_classes(self, y: np.ndarray) -> bool:
+        return is_classifier(self)
+
+    @property
+    def _has_classes(self) -> bool:
+        return is_classifier(self) or hasattr(self, "classes_")
+
     @property
     def _width(self) -> int:
-        """The number of columns in `outputs`."""
-        return len(self.classes_) if is_classifier(self) else 1
+        """The number of classes, or 1 for numbers."""
+        return len(self.classes_) if self._has_classes else 1
+
+    @staticmethod
+    def _workers(n_jobs: int | None) -> int | None:
+        """scikit-learn's `n_jobs` as Zonewise's `workers`, where None means all cores."""
+        return 1 if n_jobs is None else n_jobs if n_jobs > 0 else None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -98,13 +111,3 @@ class TableRegressor(RegressorMixin, TableEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """The number predicted for each row."""
         return self.outputs(X)[:, 0]
-
-
-def aligned_outputs(estimator: TableEstimator, table: pd.DataFrame, width: int) -> np.ndarray:
-    """`outputs` of an estimator fitted on class codes, with 0 for the codes it never saw."""
-    outputs = estimator.outputs(table)
-    if outputs.shape[1] == width:
-        return outputs
-    aligned = np.zeros((len(table), width))
-    aligned[:, estimator.classes_] = outputs
-    return aligned

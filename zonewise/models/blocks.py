@@ -41,7 +41,7 @@ def spatial_blocks(
     size_m
         The side to use in place of the chosen one.
     """
-    place_of_row = _places(xy)
+    place_of_row = places_of(xy)
     places = _centres(xy, place_of_row)
     if len(places) < 3:
         return Blocks(place_of_row, size_m or SAME_PLACE_M)
@@ -68,7 +68,8 @@ def spatial_blocks(
         size /= 1.2
 
 
-def _places(xy: np.ndarray) -> np.ndarray:
+def places_of(xy: np.ndarray) -> np.ndarray:
+    """A number for each row, shared by the rows of one place."""
     cell = _numbered(np.round(xy / SAME_PLACE_M * 2))
     pairs = KDTree(_centres(xy, cell)).query_pairs(SAME_PLACE_M, output_type="ndarray")
     return _components(cell.max() + 1, pairs[:, 0], pairs[:, 1])[cell]

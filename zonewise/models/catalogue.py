@@ -7,6 +7,7 @@ import numpy as np
 from sklearn import ensemble, linear_model, neighbors, neural_network, svm, tree
 
 from zonewise.core.errors import InputError, did_you_mean
+from zonewise.models.kernel_ridge import LaplaceKernelRidge
 
 
 class Problem(NamedTuple):
@@ -31,13 +32,13 @@ def _lightgbm(problem: Problem) -> Any:
 
     kind = lightgbm.LGBMClassifier if problem.classes else lightgbm.LGBMRegressor
     return kind(
-        n_estimators=200,
-        learning_rate=0.07,
+        n_estimators=150,
+        learning_rate=0.08,
         num_leaves=15,
         max_bin=31 if problem.columns > 30 else 127,
-        min_child_samples=int(np.clip(problem.rows // 40, 1, 20)),
+        min_child_samples=int(np.clip(problem.rows // 40, 1, 15)),
         min_data_in_bin=1,
-        colsample_bytree=float(np.clip(1.5 / np.sqrt(problem.columns), 0.15, 1)),
+        colsample_bytree=float(np.clip(2.5 / np.sqrt(problem.columns), 0.1, 0.8)),
         extra_trees=True,
         reg_lambda=1.0,
         deterministic=True,
@@ -46,6 +47,22 @@ def _lightgbm(problem: Problem) -> Any:
         verbose=-1,
         random_state=problem.seed,
     )
+
+
+def _shallow_lightgbm(problem: Problem) -> Any:
+    """Exact thresholds, which find the sharp rules that random ones blur."""
+    return _lightgbm(problem).set_params(
+        n_estimators=50,
+        learning_rate=0.15,
+        num_leaves=6,
+        extra_trees=False,
+        colsample_bytree=float(np.clip(10 / problem.columns, 0.03, 0.8)),
+    )
+
+
+def _kernel_ridge(problem: Problem) -> Any:
+    alpha = 0.04 if problem.classes else 0.2
+    return LaplaceKernelRidge(problem.classes, alpha, random_state=problem.seed)
 
 
 def _xgboost(problem: Problem) -> Any:
@@ -136,6 +153,8 @@ def _logistic(problem: Problem) -> Any:
 
 CATALOGUE = {
     "lightgbm": Entry(_lightgbm, "raw", "n_estimators"),
+    "shallow_lightgbm": Entry(_shallow_lightgbm, "raw", "n_estimators"),
+    "kernel_ridge": Entry(_kernel_ridge, "scaled"),
     "xgboost": Entry(_xgboost, "raw", "n_estimators"),
     "catboost": Entry(_catboost, "raw", "iterations"),
     "random_forest": Entry(_random_forest, "raw", "n_estimators"),
@@ -164,8 +183,13 @@ def build(name: str, problem: Problem, params: dict[str, Any], trees: int | None
         estimator.set_params(**params)
     except ValueError as error:
         raise InputError(f"The parameters of {name} cannot be used. {error}") from None
-    if trees and length:
-        estimator.set_params(**{length: min(trees, estimator.get_params()[length])})
+    values = estimator.get_params()
+    if trees and length and values[length] > trees:
+        estimator.set_params(**{length: trees})
+        rate = values.get("learning_rate")
+        if isinstance(rate, float):
+            # Fewer trees take longer steps, so that a capped booster still gets there.
+            estimator.set_params(learning_rate=max(rate, min(0.3, rate * values[length] / trees)))
     if name == "knn":
         estimator.set_params(n_neighbors=min(estimator.n_neighbors, problem.rows))
     return estimator

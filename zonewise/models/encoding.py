@@ -1,7 +1,7 @@
 """From a table as users have it to a matrix of numbers. No label is looked at."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -23,30 +23,36 @@ class Encoding:
     """Which columns a model takes, and how each becomes numbers.
 
     Numbers stay as they are, dates become days since 1970, and text becomes one indicator
-    column for each value. A missing or infinite value becomes NaN.
+    column for each value. A missing or infinite value becomes NaN. In a `spelt` column, text
+    that is nearly all numbers, so does a stray word such as "n/a".
     """
 
     columns: list[str]
-    categories: dict[str, list[str]]
-    dates: list[str]
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    dates: list[str] = field(default_factory=list)
+    spelt: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> Self:
         """The encoding that suits `table`."""
         table = _with_text_names(table)
         _refuse_repeats(list(table.columns))
-        categories, dates = {}, []
+        categories, dates, spelt = {}, [], []
         for name, dtype in table.dtypes.items():
             if types.is_numeric_dtype(dtype) or types.is_timedelta64_dtype(dtype):
                 continue
             kind = types.infer_dtype(table[name], skipna=True)
             if kind in ("datetime64", "datetime", "date"):
                 dates.append(name)
-            elif kind not in _NUMBER_KINDS:
+            elif kind in _NUMBER_KINDS:
+                continue
+            elif kind != "categorical" and _spells_numbers(table[name]):
+                spelt.append(name)
+            else:
                 counts = _as_text(table[name]).value_counts().sort_index()
                 commonest = counts[counts > 1].nlargest(MOST_CATEGORIES)
                 categories[name] = sorted(commonest.index)
-        return cls(list(table.columns), categories, dates)
+        return cls(list(table.columns), categories, dates, spelt)
 
     @property
     def sources(self) -> dict[str, str]:
@@ -95,7 +101,8 @@ class Encoding:
                 column = pd.to_datetime(column, utc=True) - _EPOCH
             if types.is_timedelta64_dtype(column.dtype):
                 return column / pd.Timedelta(days=1)
-            return pd.to_numeric(column.astype(object)).astype(float)
+            errors = "coerce" if column.name in self.spelt else "raise"
+            return pd.to_numeric(column.astype(object), errors=errors).astype(float)
         except (ValueError, TypeError) as error:
             kind = "dates" if column.name in self.dates else "numbers"
             raise InputError(
@@ -112,6 +119,14 @@ def _refuse_repeats(names: list[str]) -> None:
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
         raise InputError(f"The table has several columns named {listed(repeated)}. Rename them.")
+
+
+def _spells_numbers(column: pd.Series) -> bool:
+    """Whether nearly all distinct values are numbers, and too many or too fine to be codes."""
+    distinct = _as_text(column).dropna().drop_duplicates()
+    numbers = pd.to_numeric(distinct, errors="coerce").dropna()
+    measured = len(numbers) > MOST_CATEGORIES or (numbers % 1 != 0).any()
+    return bool(len(numbers) >= 0.9 * len(distinct) and measured)
 
 
 def _as_text(column: pd.Series) -> pd.Series:

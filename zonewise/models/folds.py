@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from zonewise.core.errors import InputError
-from zonewise.models.blocks import spatial_blocks
+from zonewise.models.blocks import places_of, spatial_blocks
 from zonewise.models.labels import class_codes
 
 FOLDS = 5
@@ -22,6 +22,13 @@ class Folds:
     groups: np.ndarray
     kind: str
     block_size_m: float | None
+    #: Places whose rows the user's own folds part.
+    parted_places: int = 0
+
+    @property
+    def masks(self) -> list[np.ndarray]:
+        """For each fold, which rows it holds out."""
+        return [self.of_row == position for position in range(len(self.ids))]
 
     def describe(self) -> dict[str, Any]:
         """How the folds were made, for the metrics."""
@@ -60,7 +67,8 @@ def make_folds(
         groups, size_m = spatial_blocks(xy, target, classes, block_size_m)
     if folds is not None and not isinstance(folds, int | np.integer):
         of_row, ids = _given_folds(folds)
-        return Folds(of_row, ids, groups, "given", size_m)
+        parted = 0 if xy is None else (pd.Series(of_row).groupby(places_of(xy)).nunique() > 1).sum()
+        return Folds(of_row, ids, groups, "given", size_m, int(parted))
 
     available = int(groups.max()) + 1
     count = min(FOLDS, max(available, 2)) if folds is None else int(folds)
@@ -117,9 +125,11 @@ def deal_folds(
     return fold_of_group[groups]
 
 
-def splits(of_row: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Training and held-out rows for each fold; none if there is only one fold."""
-    ids = np.unique(of_row)
-    if len(ids) < 2:
-        return []
-    return [(np.flatnonzero(of_row != fold), np.flatnonzero(of_row == fold)) for fold in ids]
+def inner_folds(
+    target: np.ndarray, classes: bool, groups: np.ndarray, count: int, seed: int
+) -> list[np.ndarray]:
+    """A mask of held-out rows for each of up to `count` folds; none for a single row."""
+    if np.ptp(groups) == 0:
+        groups = np.arange(len(groups))
+    of_row = deal_folds(target, classes, groups, count, seed)
+    return [of_row == fold for fold in np.unique(of_row)] if len(of_row) > 1 else []

@@ -11,6 +11,9 @@ from typing import Any, Protocol, Self
 import numpy as np
 from scipy.special import expit, softmax
 
+#: Rows predicted at once by a kernel, which bounds its memory.
+_KERNEL_ROWS = 512
+
 
 class Form(Protocol):
     """A fitted learner that maps a prepared matrix to probabilities, or to a column of numbers."""
@@ -147,7 +150,30 @@ class NetworkForm(_ArrayForm):
         return softmax(values, axis=1)
 
 
-class KernelForm(_ArrayForm):
+class LaplaceForm(_ArrayForm):
+    """Kernel ridge regression: its rows, already multiplied by `scale`, and a weight for each."""
+
+    @classmethod
+    def of(cls, estimator: Any, classes: bool) -> Self:
+        return estimator.form_
+
+    def outputs(self, matrix: np.ndarray) -> np.ndarray:
+        arrays = self.arrays
+        # In float32, a row's result would depend on which other rows came with it.
+        rows, support = (matrix * arrays["scale"]).astype(float), arrays["support"].astype(float)
+        values = np.empty((len(rows), len(arrays["bias"])))
+        for start in range(0, len(rows), _KERNEL_ROWS):
+            kernel = pairwise_distances(rows[start : start + _KERNEL_ROWS], support)
+            np.exp(np.negative(kernel, out=kernel), out=kernel)
+            values[start : start + _KERNEL_ROWS] = kernel @ arrays["weights"] + arrays["bias"]
+        if not self.classes:
+            return values
+        # Least squares leaves small ripples on absent classes; the power flattens them.
+        likelihood = np.maximum(values, 0.003) ** 1.5 * arrays["prior"]
+        return likelihood / likelihood.sum(axis=1, keepdims=True)
+
+
+class SvmForm(_ArrayForm):
     """An RBF support vector machine: its support vectors, and weights for each pair of classes."""
 
     @classmethod
@@ -172,12 +198,10 @@ class KernelForm(_ArrayForm):
         return cls(arrays, classes)
 
     def outputs(self, matrix: np.ndarray) -> np.ndarray:
-        rows, support = matrix.astype(float), self.arrays["support"].astype(float)
-        kernel = rows @ (2 * support.T)
-        kernel -= np.square(rows).sum(axis=1)[:, None]
-        kernel -= np.square(support).sum(axis=1)
-        kernel *= self.arrays["gamma"]
-        margins = np.exp(kernel, out=kernel) @ self.arrays["weights"] + self.arrays["bias"]
+        arrays, support = self.arrays, self.arrays["support"].astype(float)
+        batches = np.split(matrix.astype(float), range(_KERNEL_ROWS, len(matrix), _KERNEL_ROWS))
+        kernels = (np.exp(-arrays["gamma"] * pairwise_distances(b, support) ** 2) for b in batches)
+        margins = np.vstack([kernel @ arrays["weights"] + arrays["bias"] for kernel in kernels])
         return _coupled(margins) if self.classes else margins
 
 
@@ -201,8 +225,18 @@ FORMS: dict[str, Any] = {
     "catboost": CatBoostForm,
     "logistic": NetworkForm,
     "mlp": NetworkForm,
-    "svm": KernelForm,
+    "svm": SvmForm,
+    "kernel_ridge": LaplaceForm,
+    "shallow_lightgbm": LightGBMForm,
 }
+
+
+def pairwise_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Euclidean distances in the inputs' own precision, with no second array of that size."""
+    distances = (-2 * first) @ second.T
+    distances += np.einsum("ij,ij->i", first, first)[:, None]
+    distances += np.einsum("ij,ij->i", second, second)
+    return np.sqrt(np.maximum(distances, 0, out=distances), out=distances)
 
 
 def write_arrays(path: Path, arrays: dict[str, Any]) -> None:

@@ -3,18 +3,17 @@
 import functools
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController
 
 from zonewise.core.progress import Advance
 from zonewise.core.workers import map_in_order
-from zonewise.models.base import TableEstimator, aligned_outputs
+from zonewise.models.base import TableEstimator
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,8 +27,8 @@ def run_all(
     """Call `function` on each item, each call on one thread."""
     # BLAS adds in another order on more threads, and training would amplify the difference.
     with _thread_pools().limit(limits=1, user_api="blas"), warnings.catch_warnings():
-        # Iterations are capped on purpose; validation shows what the fit is worth.
-        warnings.simplefilter("ignore", ConvergenceWarning)
+        # Advice about capped iterations or small classes would come once a fit, dozens of times.
+        warnings.filterwarnings("ignore", category=UserWarning, module=r"sklearn\.")
         return list(map_in_order(function, items, workers))
 
 
@@ -47,26 +46,48 @@ class Sample(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """A fitted estimator, its outputs for the rows that it did not see, and its CPU time."""
+    """A fitted estimator, its outputs for the rows that it did not see, and its CPU time.
+
+    An ensemble also has the same for its `parts`, and may have `nested` out-of-fold outputs
+    for the rows that it did see.
+    """
 
     estimator: Any
     held_out: np.ndarray
     seconds: float
+    parts: Mapping[str, Any] = {}
+    nested: np.ndarray | None = None
 
 
 def fit_without(
-    estimator: TableEstimator, sample: Sample, held_out: np.ndarray, advance: Advance | None = None
+    estimator: TableEstimator,
+    sample: Sample,
+    held_out: np.ndarray,
+    advance: Advance | None = None,
+    keep: bool = True,
 ) -> Fit:
-    """Fit a copy of `estimator` on the rows where `held_out` is false, and predict the others."""
+    """Fit a copy of `estimator` on the rows where `held_out` is false, and predict the others.
+
+    Unless `keep`, the fitted copy is let go, to save memory.
+    """
     start = time.thread_time()
     seen = sample.take(np.flatnonzero(~held_out))
     fitted = clone(estimator).fit(seen.table, seen.target, seen.groups)
     outputs = np.empty((0, sample.width))
     if held_out.any():
-        outputs = aligned_outputs(fitted, sample.table[held_out], sample.width)
+        outputs = widened(fitted.outputs(sample.table[held_out]), fitted, sample.width)
     if advance:
         advance(1)
-    return Fit(fitted, outputs, time.thread_time() - start)
+    return Fit(fitted if keep else None, outputs, time.thread_time() - start)
+
+
+def widened(outputs: np.ndarray, estimator: TableEstimator, width: int) -> np.ndarray:
+    """Outputs of an estimator fitted on class codes, with 0 for the codes that it never saw."""
+    if outputs.shape[1] == width:
+        return outputs
+    wide = np.zeros((len(outputs), width))
+    wide[:, estimator.classes_] = outputs
+    return wide
 
 
 def pooled(fits: Iterable[Fit], masks: Iterable[np.ndarray], sample: Sample) -> np.ndarray:

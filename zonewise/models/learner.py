@@ -1,12 +1,12 @@
 """One learner, with everything that it needs around it to take any table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.utils import get_tags
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
@@ -19,8 +19,6 @@ from zonewise.models.forms import FORMS
 from zonewise.models.preparation import Preparation
 
 BALANCES = ("none", "weights", "smote")
-#: Rows predicted at once, which bounds the memory of an SVM's kernel.
-_BATCH = 2048
 
 
 class Learner(TableEstimator):
@@ -72,7 +70,7 @@ class Learner(TableEstimator):
         if self.balance not in BALANCES:
             hint = did_you_mean(self.balance, BALANCES)
             raise InputError(f"balance cannot be {self.balance!r}. {hint}")
-        classes = is_classifier(self)
+        classes = self._has_classes
         self.used_ = self._used_columns()
         matrix = table[self.used_].to_numpy()
         self.preparation_ = Preparation.of(matrix, self._needs(), self.components)
@@ -80,7 +78,7 @@ class Learner(TableEstimator):
         self.centre_, self.spread_, self.tilt_ = 0.0, 1.0, 0.0
         self.form_: Any = None
         self.estimator_: Any = None
-        if self.is_named and not classes:
+        if self._needs() == "scaled" and not classes:
             self.centre_, self.spread_ = float(target.mean()), float(target.std())
         varies = (np.fmax.reduce(matrix) > np.fmin.reduce(matrix)) | (
             np.isnan(matrix).any(axis=0) & ~np.isnan(matrix).all(axis=0)
@@ -93,7 +91,7 @@ class Learner(TableEstimator):
         self._fit_estimator(self.preparation_.apply(matrix), target, groups)
 
     def _fit_estimator(self, matrix: np.ndarray, target: np.ndarray, groups: np.ndarray) -> None:
-        classes = is_classifier(self)
+        classes = self._has_classes
         if classes and self.balance == "smote":
             matrix, target = smote(matrix, target, self.seed_)
             # Made-up rows lie between real ones of any group, so they form one of their own.
@@ -121,7 +119,7 @@ class Learner(TableEstimator):
 
     def _unfitted(self, rows: int, columns: int) -> Any:
         if self.is_named:
-            classes = self._width if is_classifier(self) else 0
+            classes = self._width if self._has_classes else 0
             problem = catalogue.Problem(rows, columns, classes, self.seed_)
             return catalogue.build(self.learner, problem, self.params or {}, self.trees)
         estimator = clone(self.learner).set_params(**(self.params or {}))
@@ -157,17 +155,10 @@ class Learner(TableEstimator):
 
     def _outputs(self, table: pd.DataFrame) -> np.ndarray:
         if not len(table) or (self.form_ is None and self.estimator_ is None):
-            constant = self.shares_ if is_classifier(self) else self.centre_
+            constant = self.shares_ if self._has_classes else self.centre_
             return np.full((len(table), self._width), constant)
-        matrix = table[self.used_].to_numpy()
-        batch = _BATCH if self.learner == "svm" else 32 * _BATCH
-        outputs = np.vstack(
-            [
-                self._predict(self.preparation_.apply(matrix[start : start + batch]))
-                for start in range(0, len(matrix), batch)
-            ]
-        )
-        if is_classifier(self):
+        outputs = self._predict(self.preparation_.apply(table[self.used_].to_numpy()))
+        if self._has_classes:
             return tilted(outputs, self.shares_, self.tilt_)
         return outputs * self.spread_ + self.centre_
 
@@ -175,7 +166,7 @@ class Learner(TableEstimator):
         if self.form_ is not None:
             return self.form_.outputs(matrix)
         estimator, rows = self.estimator_, self._as_input(matrix)
-        if not is_classifier(self):
+        if not self._has_classes:
             return np.asarray(estimator.predict(rows), float).reshape(-1, 1)
         if hasattr(estimator, "predict_proba"):
             return np.asarray(estimator.predict_proba(rows), float)
@@ -199,3 +190,16 @@ class LearnerRegressor(TableRegressor, Learner):
 def make_learner(classes: bool, learner: Any, **options: Any) -> Learner:
     """A `LearnerClassifier` if `classes`, or else a `LearnerRegressor`."""
     return (LearnerClassifier if classes else LearnerRegressor)(learner, **options)
+
+
+def as_learners(
+    members: Sequence[str] | Mapping[str, Any], classes: bool, seed: int
+) -> dict[str, Learner]:
+    """Fresh learners by name, from names, or from a mapping to names, estimators or learners."""
+    named = members if isinstance(members, Mapping) else {name: name for name in members}
+    return {
+        name: clone(member)
+        if isinstance(member, Learner)
+        else make_learner(classes, member, random_state=seed)
+        for name, member in named.items()
+    }

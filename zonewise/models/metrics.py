@@ -65,6 +65,11 @@ def measure(
             "The folds are random, since the table has no geometry. If nearby rows resemble each "
             "other, the scores are higher than they would be in new places."
         )
+    if folds.parted_places:
+        notes.append(
+            f"The given folds part the rows of {folds.parted_places:,} places, so the model is "
+            "scored where it was trained. Give each place one fold, or leave the folds to Zonewise."
+        )
     validation = folds.describe() | {"per_fold": per_fold}
     return metrics | {"validation": validation, "comparison": comparison, "notes": notes}
 

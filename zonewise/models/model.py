@@ -1,15 +1,17 @@
 """A fitted model: a table in, a prediction for each row out."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from zonewise.core.errors import InputError
-from zonewise.models.base import TableEstimator, aligned_outputs
+from zonewise.models.base import TableEstimator
 from zonewise.models.encoding import Encoding
-from zonewise.models.jobs import Sample, run_all
+from zonewise.models.forms import LightGBMForm
+from zonewise.models.jobs import Sample, run_all, widened
 from zonewise.models.learner import Learner
 
 #: Rows that one thread predicts at a time. Fixed, so that results do not follow the workers.
@@ -24,6 +26,8 @@ class Model:
     ----------
     classes
         The classes in sorted order; empty for numbers.
+    sample
+        The encoded training rows, for learners that are saved by keeping those.
     definitions
         What was saved beside the model to say how its features are made.
     """
@@ -71,9 +75,18 @@ class Model:
 
         def predict_batch(start: int) -> np.ndarray:
             rows = self.encode(table.iloc[start : start + _BATCH])
-            return aligned_outputs(self.estimator, rows, len(self.classes) or 1)
+            return widened(self.estimator.outputs(rows), self.estimator, len(self.classes) or 1)
 
         return np.vstack(run_all(predict_batch, range(0, len(table) or 1, _BATCH), workers))
+
+    def save(self, folder: str | Path, definitions: dict[str, Any] | None = None) -> None:
+        """Write the model to `folder`, with `definitions`: JSON that says what its features are.
+
+        `load_model` reads it back. Files in `folder` that are not the model's are left alone.
+        """
+        from zonewise.models.saving import save_model
+
+        save_model(self, Path(folder), self.definitions if definitions is None else definitions)
 
     @property
     def booster(self) -> Any:
@@ -94,8 +107,9 @@ class Model:
 
     @property
     def _lightgbm(self) -> Learner | None:
-        for learner in getattr(self.estimator, "members_", {"": self.estimator}).values():
-            if learner.learner == "lightgbm" and learner.form_ and not learner.components:
+        members = getattr(self.estimator, "members_", {"": self.estimator})
+        for learner in members.values():
+            if isinstance(learner.form_, LightGBMForm) and not learner.components:
                 return learner
         return None
 

@@ -4,14 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 
 from zonewise.core.errors import InputError, find_name
 from zonewise.models.base import TableEstimator
+from zonewise.models.blend import MEMBERS, TILT, Blend, BlendClassifier, BlendRegressor
 from zonewise.models.encoding import Encoding
 from zonewise.models.learner import Learner, make_learner
-from zonewise.models.settings import ModelSettings
+from zonewise.models.settings import PAPER_LEARNERS, ModelSettings
+from zonewise.models.stack import Stack, StackClassifier, StackRegressor
 
+_EFFORT_LEARNERS = {"quick": ("lightgbm",), "default": tuple(MEMBERS), "paper": PAPER_LEARNERS}
 #: The plain forest draws at most this many rows for each tree, so a baseline stays cheap.
 _FOREST_ROWS = 20_000
 
@@ -37,14 +40,48 @@ class Procedures:
     settings: ModelSettings
     classes: bool
     encoding: Encoding
+    #: The table's columns, with those that were left out as useless.
+    columns: list[str]
 
     def model(self, estimator: Any, members: Mapping[str, Any]) -> TableEstimator:
         """The user's `estimator`, or else the procedure of the effort."""
-        return self.learner(estimator if estimator is not None else "lightgbm")
+        settings = self.settings
+        if estimator is not None:
+            if members:
+                raise InputError("Give an estimator or members that join the effort, not both.")
+            own = isinstance(estimator, Blend | Stack) and is_classifier(estimator) == self.classes
+            if own and not isinstance(estimator.random_state, int):
+                return clone(estimator).set_params(random_state=settings.seed)
+            return estimator if own else self.learner(estimator)
+
+        names = settings.learners or _EFFORT_LEARNERS[settings.effort]
+        learners = {name: self.learner(name) for name in names}
+        learners |= {name: self.learner(member) for name, member in members.items()}
+        if settings.effort == "paper":
+            return (StackClassifier if self.classes else StackRegressor)(
+                learners,
+                meta_learner=settings.meta_learner,
+                trials=settings.trials,
+                rounds=settings.rounds,
+                trees=settings.trees,
+                random_state=settings.seed,
+            )
+        quick = settings.effort == "quick"
+        if quick and len(learners) == 1:
+            return next(iter(learners.values()))
+        return (BlendClassifier if self.classes else BlendRegressor)(
+            learners,
+            weights=dict.fromkeys(learners, 1.0) if quick else None,
+            tilt=TILT if settings.balance == "auto" and not quick else 0.0,
+            random_state=settings.seed,
+        )
 
     def learner(self, given: Any) -> Learner:
         """One learner from a name, an estimator or a `Candidate`."""
         settings = self.settings
+        if isinstance(given, Learner):
+            options = (given.columns, given.params, given.balance, given.components)
+            given = Candidate(given.learner, *options)
         candidate = given if isinstance(given, Candidate) else Candidate(given)
         learner, params = candidate.learner, candidate.params or {}
         if isinstance(learner, str):
@@ -86,5 +123,5 @@ class Procedures:
 
     def encoded(self, columns: Sequence[str]) -> list[str]:
         """The encoded columns that come from the table's `columns`."""
-        wanted = {find_name(str(name), self.encoding.columns, "The table") for name in columns}
+        wanted = {find_name(str(name), self.columns, "The table") for name in columns}
         return [name for name, source in self.encoding.sources.items() if source in wanted]

@@ -18,7 +18,7 @@ PAPER_LEARNERS = (
     "svm",
     "mlp",
 )
-LEARNERS = (*PAPER_LEARNERS, "decision_tree", "logistic")
+LEARNERS = (*PAPER_LEARNERS, "decision_tree", "logistic", "kernel_ridge", "shallow_lightgbm")
 
 
 class ModelSettings(Settings):
@@ -43,7 +43,7 @@ class ModelSettings(Settings):
     trees
         The most trees, boosting rounds or training epochs of any learner.
     trials, rounds, meta_learner
-        For the "paper" effort: tuning trials for each learner, the most elimination rounds,
+        For the "paper" effort: tuning trials for each learner, elimination rounds,
         and the learner on top of the stack.
     block_size_m
         The side of the validation blocks. By default it is chosen from the data.

@@ -7,19 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zonewise.core.errors import InputError, listed
-from zonewise.core.progress import task
-from zonewise.models.encoding import Encoding
+from zonewise.models.comparison import Rivals, cross_fit
+from zonewise.models.description import describe
 from zonewise.models.folds import make_folds
-from zonewise.models.jobs import Sample, fit_without, pooled, run_all
-from zonewise.models.labels import as_numbers, class_codes, guess_task
-from zonewise.models.metrics import Contender, json_ready, measure
+from zonewise.models.jobs import Sample
+from zonewise.models.metrics import json_ready, measure
 from zonewise.models.model import Model, as_predictions
 from zonewise.models.procedures import Procedures
 from zonewise.models.settings import ModelSettings
-
-FEWEST_LABELS = 4
-MOST_CLASSES = 250
+from zonewise.models.training_set import read_training_set
 
 
 @dataclass(frozen=True)
@@ -70,64 +66,64 @@ def train(
     ablations: Mapping[str, Sequence[str]] | None = None,
     workers: int | None = None,
 ) -> Training:
-    """Fit a model of classes or numbers, and cross-validate every step that looks at labels."""
+    """Fit a model of classes or numbers, and cross-validate every step that looks at labels.
+
+    Parameters
+    ----------
+    features, labels
+        The labelled rows. Gaps, text, dates and any column names are fine.
+    xy
+        Each row's position in metres, (rows, 2). Without it the folds are random.
+    folds
+        Each row's fold, or a number of folds. By default five are made of spatial blocks.
+    estimator
+        A learner's name, a `Candidate` or any scikit-learn estimator, in place of the effort.
+    members
+        More learners of those kinds, by name, that join the effort's blend or stack.
+    compare
+        Learners of those kinds, by name, that are only scored, on the same folds.
+    ablations
+        By name, columns without which the model is scored again.
+    workers
+        Threads; all cores by default. The result does not depend on it.
+    """
     settings = settings or ModelSettings()
-    labels = pd.Series(labels)
-    kind = guess_task(labels) if settings.task == "auto" else settings.task
-    target, classes = class_codes(labels) if kind == "classes" else (as_numbers(labels), [])
-    if len(labels) < FEWEST_LABELS or np.ptp(target) == 0:
-        raise InputError(f"A model needs {FEWEST_LABELS} labels of two kinds: {listed(labels)}.")
-    xy = None if xy is None else np.asarray(xy, float)
-    split = make_folds(target, bool(classes), xy, folds, settings.block_size_m, settings.seed)
-    encoding = Encoding.of(features)
-    sample = Sample(encoding.apply(features), target, split.groups, len(classes) or 1)
-    build = Procedures(settings, bool(classes), encoding)
+    given = read_training_set(features, labels, xy, folds, settings.task)
+    classes, index = given.classes, features.index
+    split = make_folds(
+        given.target, bool(classes), given.xy, given.folds, settings.block_size_m, settings.seed
+    )
+    sample = Sample(given.table, given.target, split.groups, len(classes) or 1)
+    build = Procedures(settings, bool(classes), given.encoding, list(map(str, features.columns)))
     procedure = build.model(estimator, members or {})
-    masks = [split.of_row == position for position in range(len(split.ids))]
-    rivals = [("model", "model", procedure, sample)]
-    rivals += [(n, "compared", build.learner(c), sample) for n, c in (compare or {}).items()]
-    for name, columns in (ablations or {}).items():
-        fewer = sample._replace(table=sample.table.drop(columns=build.encoded(columns)))
-        rivals.append((name, "ablation", procedure, fewer))
-    if settings.baselines:
-        forest = build.plain_forest(len(target))
-        blank = sample._replace(table=pd.DataFrame({"nothing": np.zeros(len(target))}))
-        rivals.append(("largest class" if classes else "mean", "baseline", forest, blank))
-        if xy is not None:
-            place = sample._replace(table=pd.DataFrame(xy - xy.mean(axis=0), columns=["x", "y"]))
-            rivals.append(("location alone", "baseline", forest, place))
-        rivals.append(("plain forest", "baseline", forest, sample))
-    jobs = [(rival[2], rival[3], mask) for rival in rivals for mask in masks]
-    jobs.append((procedure, sample, np.zeros(len(target), bool)))
-    with task("Fitting and validating", len(jobs)) as advance:
-        fits = run_all(lambda job: fit_without(*job, advance), jobs, workers)
-    contenders = []
-    for position, (name, role, _, _) in enumerate(rivals):
-        own = fits[position * len(masks) : (position + 1) * len(masks)]
-        seconds = sum(fit.seconds for fit in own)
-        contenders.append(Contender(name, role, pooled(own, masks, sample), seconds))
-    metrics = measure(target, classes, split, contenders)
-    metrics["features"] = features.shape[1]
-    metrics["procedure"] = {
-        "effort": settings.effort,
-        "description": "One LightGBM model.",
-        "settings": settings.model_dump(),
-    }
-    index = features.index
+    rivals = Rivals(build, sample, split.masks, given.xy, compare or {}, ablations or {})
+
+    *fits, final = cross_fit(procedure, sample, split.masks, workers)
+    contenders = rivals.contenders(procedure, fits, workers)
+    metrics = measure(given.target, classes, split, contenders)
+    metrics["notes"] += given.notes
+    metrics["features"] = len(given.encoding.columns)
+    metrics["procedure"] = describe(final.estimator, settings)
+
+    def framed(outputs: np.ndarray, rows: pd.Index = index) -> pd.DataFrame:
+        return pd.DataFrame(outputs, rows, classes or ["predicted"])
+
     out_of_fold = as_predictions(contenders[0].outputs, classes, index)
     out_of_fold.insert(0, "fold", pd.Series(split.ids).array.take(split.of_row))
-    out_of_fold.insert(0, "label", pd.Series(classes).array.take(target) if classes else target)
-    frames = {c.name: pd.DataFrame(c.outputs, index, classes or ["predicted"]) for c in contenders}
+    label = pd.Series(classes).array.take(given.target) if classes else given.target
+    out_of_fold.insert(0, "label", label)
+    by_fold = list(zip(split.ids, fits, split.masks, strict=True))
     return Training(
-        Model(fits[-1].estimator, encoding, classes, sample),
-        out_of_fold,
-        frames["model"] if classes else None,
-        split.groups,
-        {
-            f: Model(fit.estimator, encoding, classes)
-            for f, fit in zip(split.ids, fits, strict=False)
+        model=Model(final.estimator, given.encoding, classes, sample),
+        out_of_fold=out_of_fold,
+        probabilities=framed(contenders[0].outputs) if classes else None,
+        groups=split.groups,
+        fold_models={f: Model(fit.estimator, given.encoding, classes) for f, fit, _ in by_fold},
+        learner_predictions={each.name: framed(each.outputs) for each in contenders},
+        nested={
+            fold: framed(fit.nested, index[~mask])
+            for fold, fit, mask in by_fold
+            if fit.nested is not None
         },
-        frames,
-        {},
-        json_ready(metrics),
+        metrics=json_ready(metrics),
     )

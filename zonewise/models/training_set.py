@@ -1,0 +1,128 @@
+"""What a user hands to `train`, checked and put in the form that estimators take."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from zonewise.core.errors import InputError, listed
+from zonewise.models.encoding import Encoding
+from zonewise.models.labels import as_numbers, class_codes, guess_task
+
+FEWEST_LABELS = 4
+MOST_CLASSES = 250
+
+
+class TrainingSet(NamedTuple):
+    """Encoded features, class codes or numbers, and notes on how the inputs were read."""
+
+    table: pd.DataFrame
+    encoding: Encoding
+    target: np.ndarray
+    classes: list[Any]
+    xy: np.ndarray | None
+    folds: pd.Series | int | None
+    notes: list[str]
+
+
+def read_training_set(
+    features: pd.DataFrame, labels: Any, xy: Any, folds: Any, task: str
+) -> TrainingSet:
+    """Check the inputs of `train` against each other, before any slow work."""
+    labels = _on_rows(labels, features.index, "labels")
+    if not (folds is None or isinstance(folds, int | np.integer)):
+        folds = _on_rows(folds, features.index, "folds")
+    notes: list[str] = []
+    target, classes = _read_labels(labels, task, notes)
+    if xy is not None:
+        xy = np.asarray(xy, float)
+        if xy.shape != (len(features), 2):
+            raise InputError(f"xy needs x and y for {len(features):,} rows, but is {xy.shape}.")
+        if unplaced := int((~np.isfinite(xy).all(axis=1)).sum()):
+            raise InputError(
+                f"{unplaced:,} labelled rows have no position, so they fit in no spatial block. "
+                "Give them a geometry, or leave them out."
+            )
+
+    answers = [given for given in (labels, folds) if isinstance(given, pd.Series)]
+    features = features.loc[:, [not _is_one_of(column, answers) for _, column in features.items()]]
+    encoding = _useful_encoding(features, notes)
+    return TrainingSet(encoding.apply(features), encoding, target, classes, xy, folds, notes)
+
+
+def _on_rows(values: Any, index: pd.Index, name: str) -> pd.Series:
+    """`values` in the order of `index`: by its own index if it has one, or else by position."""
+    if len(values) != len(index):
+        raise InputError(f"There are {len(index):,} rows of features, but {len(values):,} {name}.")
+    if not isinstance(values, pd.Series):
+        return pd.Series(values).set_axis(index)
+    if values.index.equals(index):
+        return values
+    if index.is_unique and values.index.is_unique and index.isin(values.index).all():
+        return values.reindex(index)
+    raise InputError(
+        f"The {name} are not on the index of the features. Give both the same index, or pass "
+        f"the {name} as an array to match them by position."
+    )
+
+
+def _is_one_of(column: pd.Series, answers: list[pd.Series]) -> bool:
+    """Whether `column` is the labels, the folds or the geometry, none of which is a feature."""
+    same = any(column.name == other.name and column.equals(other) for other in answers)
+    return same or column.dtype.name == "geometry"
+
+
+def _read_labels(labels: pd.Series, task: str, notes: list[str]) -> tuple[np.ndarray, list[Any]]:
+    if empty := int(labels.isna().sum()):
+        raise InputError(f"{empty:,} rows have no label. Train on the labelled rows only.")
+    if len(labels) < FEWEST_LABELS:
+        raise InputError(
+            f"A model needs at least {FEWEST_LABELS} labels, and there are {len(labels)}. Add more."
+        )
+    distinct = labels.nunique()
+    if distinct < 2:
+        raise InputError(
+            f"Every label is {labels.tolist()[0]!r}, so there is nothing to tell apart. "
+            "Add labels of another kind."
+        )
+    kind = guess_task(labels) if task == "auto" else task
+    whole = labels.dtype.kind in "iuf" and (labels % 1 == 0).all()
+    if task == "auto" and whole and (kind == "numbers" or distinct > 10):
+        other = "numbers" if kind == "classes" else "classes"
+        notes.append(
+            f"The labels are {distinct:,} different whole numbers, and were read as {kind}. "
+            f'If they are {other}, set task = "{other}".'
+        )
+    if kind == "numbers":
+        return as_numbers(labels), []
+    if distinct > MOST_CLASSES:
+        raise InputError(
+            f"The labels hold {distinct:,} classes, and the limit is {MOST_CLASSES}. Check that "
+            'this is the right column, merge some classes, or set task = "numbers".'
+        )
+    return class_codes(labels)
+
+
+def _useful_encoding(features: pd.DataFrame, notes: list[str]) -> Encoding:
+    """The encoding of the columns that hold something to learn from."""
+    encoding = Encoding.of(features)
+    empty = features.isna().all().to_numpy()
+    unrepeated = np.array([encoding.categories.get(name) == [] for name in encoding.columns], bool)
+    names = np.array(encoding.columns, dtype=object)
+    if (empty | unrepeated).all():
+        raise InputError(
+            "No column can be a feature: each is empty, or is text that never repeats. "
+            "Check that the data covers the labelled rows."
+        )
+    if empty.any():
+        notes.append(f"These columns are empty in every labelled row: {listed(names[empty])}.")
+    if (text := unrepeated & ~empty).any():
+        notes.append(
+            f"These columns were left out, as their text never repeats: {listed(names[text])}."
+        )
+    if encoding.spelt:
+        notes.append(
+            f"These columns hold numbers as text, and any word in them counts as missing: "
+            f"{listed(encoding.spelt)}."
+        )
+    return Encoding.of(features.loc[:, ~(empty | unrepeated)])
