@@ -7,7 +7,7 @@ from zonewise.core.errors import InputError, did_you_mean
 
 #: These come from running sums. The others need all of a zone's values at once.
 MOMENTS = ("mean", "std", "sum", "count", "min", "max")
-_NAMED = (*MOMENTS, "median", "majority", "shares")
+_NAMED = (*MOMENTS, "median", "gini", "majority", "shares")
 
 
 def quantile_of(statistic: str) -> float | None:

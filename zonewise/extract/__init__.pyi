@@ -9,3 +9,15 @@ from .zonal import assign_zones as assign_zones
 from .zonal import open_grids as open_grids
 from .zonal import open_pixels as open_pixels
 from .zonal import zonal_stats as zonal_stats
+from .access import distance_to as distance_to
+from .access import road_density as road_density
+from .adjacency import borders as borders
+from .adjacency import local_moran as local_moran
+from .adjacency import spatial_lag as spatial_lag
+from .glcm import grey_range as grey_range
+from .glcm import texture as texture
+from .habitat import habitat_quality as habitat_quality
+from .land_cover import land_use_shares as land_use_shares
+from .lights import night_lights as night_lights
+from .patches import landscape as landscape
+from .relief import terrain as terrain

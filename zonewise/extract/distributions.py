@@ -1,4 +1,4 @@
-"""Percentiles, majority and class shares, which need all of a zone's values at once."""
+"""Percentiles, Gini, majority and class shares, which need all of a zone's values at once."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class Distributions:
         self._plan = plan
         self._names = [name for name in statistics if quantile_of(name) is not None]
         self._quantiles = np.array([quantile_of(name) for name in self._names], float)
-        self._summary = np.full((len(plan.last), periods, layers, len(self._names) + 1), np.nan)
+        self._summary = np.full((len(plan.last), periods, layers, len(self._names) + 2), np.nan)
         self._finished: list[tuple[int, int, Histograms]] | None = (
             [] if "shares" in statistics else None
         )
@@ -78,7 +78,7 @@ class Distributions:
         return [] if whole.all() else [histograms.take(~whole)]
 
     def statistic(self, name: str) -> NDArray[np.float64]:
-        return self._summary[..., -1 if name == "majority" else self._names.index(name)]
+        return self._summary[..., [*self._names, "gini", "majority"].index(name)]
 
     def shares(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The classes met, and their shares of each zone's valid pixels."""

@@ -48,8 +48,8 @@ class Histograms(NamedTuple):
         )
 
     def summary(self, quantiles: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Each zone's quantiles, then its majority."""
-        summary = np.full((len(self.zones), len(quantiles) + 1), np.nan)
+        """Each zone's quantiles, then its Gini coefficient and its majority."""
+        summary = np.full((len(self.zones), len(quantiles) + 2), np.nan)
         _summarise(self.starts, self.values, self.weights, self.counts, quantiles, summary)
         return summary
 
@@ -157,6 +157,13 @@ def _summarise(
             n, total = n + counts[i], total + weights[i]
             if weights[i] >= heaviest * (1 - 1e-9):
                 heaviest, summary[zone, -1] = max(heaviest, weights[i]), values[i]
+        below = amount = ranked = 0.0
+        for i in range(start, stop):
+            amount += weights[i] * values[i]
+            ranked += weights[i] * values[i] * (2 * below + weights[i] - total)
+            below += weights[i]
+        # Gini is undefined for negative values, and where all are 0.
+        summary[zone, -2] = ranked / (total * amount) if values[start] >= 0 else np.nan
         for number in range(len(quantiles)):
             target = quantiles[number] * (n - 1) * total
             k, before, previous, found = 0, 0.0, 0.0, values[stop - 1]

@@ -49,7 +49,7 @@ def zonal_stats(
         names and tags, and tiles of one day are joined.
     stats
         Any of mean, std (population form), sum, count (the sum of shares over valid pixels), min,
-        max, median, p0 to p100, majority and shares (of each class).
+        max, median, p0 to p100, gini, majority and shares (of each class).
     start, end
         The first and last day to use.
     workers

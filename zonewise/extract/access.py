@@ -1,0 +1,99 @@
+"""Access: the density of roads, and distances to the nearest of something."""
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from zonewise.core.errors import InputError
+from zonewise.core.geometry import (
+    WGS84,
+    Shapes,
+    clean_shapes,
+    crs_of,
+    describe_extent,
+    metric_crs,
+    transformer,
+)
+from zonewise.core.zones import ZonesLike, as_zones
+
+
+def road_density(zones: ZonesLike, roads: ZonesLike) -> pd.DataFrame:
+    """The length of the lines within each zone, measured on the ground.
+
+    A road along the border of two zones counts for both.
+
+    Returns
+    -------
+    DataFrame
+        ``road_km``, and ``road_density`` in m/km². NaN for a zone with no area.
+    """
+    zones, roads = as_zones(zones), as_zones(roads)
+    crs = metric_crs(zones)
+    shapes, parts = clean_shapes(zones, crs), shapely.get_parts(clean_shapes(roads, crs))
+    lines = parts[shapely.get_dimensions(parts) == 1]
+    if not len(lines):
+        raise InputError("The roads hold no lines. Give their centre lines, not points or areas.")
+    zone, line = shapely.STRtree(lines).query(shapes, "intersects")
+    if not len(zone):
+        raise InputError(
+            f"No road touches a zone. The zones span "
+            f"{describe_extent(zones.total_bounds, crs_of(zones))}; the roads span "
+            f"{describe_extent(roads.total_bounds, crs_of(roads))}. Check both files' coordinate "
+            "reference systems."
+        )
+    inside = clipped(lines[line], shapes[zone])
+    area = shapely.area(shapes)
+    metres = np.where(area > 0, np.bincount(zone, shapely.length(inside), len(zones)), np.nan)
+    return pd.DataFrame({"road_km": metres / 1e3, "road_density": metres / area * 1e6}, zones.index)
+
+
+def clipped(shapes: Shapes, frames: Shapes) -> Shapes:
+    """Each shape's part within its frame. Most lie wholly inside, which is quick to tell."""
+    shapely.prepare(frames)
+    crossing = ~shapely.contains_properly(frames, shapes)
+    parts = shapes.copy()
+    parts[crossing] = shapely.intersection(shapes[crossing], frames[crossing])
+    shapely.destroy_prepared(frames)
+    return parts
+
+
+def distance_to(
+    zones: ZonesLike, targets: ZonesLike, settlements: ZonesLike | None = None
+) -> pd.Series:
+    """The mean straight distance from each zone's settlements to the nearest target, in km.
+
+    Parameters
+    ----------
+    targets
+        Points, lines or polygons, inside the zones or not.
+    settlements
+        Points or polygons; each counts once, from its centre, for the zone in which that lies.
+        A zone with none is measured from its own centre.
+    """
+    zones = as_zones(zones)
+    crs = metric_crs(zones)
+    shapes = clean_shapes(zones, crs)
+    goals = shapely.get_parts(clean_shapes(as_zones(targets), crs))
+    goals = goals[~shapely.is_empty(goals)]
+    if not len(goals):
+        raise InputError("There is nothing to measure a distance to: no row has a geometry.")
+    zone, origins = np.empty(0, np.int64), np.empty(0, object)
+    if settlements is not None:
+        centres = _centres(clean_shapes(as_zones(settlements), crs))
+        zone, which = shapely.STRtree(centres).query(shapes, "intersects")
+        origins = centres[which]
+    unsettled = np.setdiff1d(np.flatnonzero(shapely.get_num_coordinates(shapes)), zone)
+    zone, origins = np.append(zone, unsettled), np.append(origins, _centres(shapes[unsettled]))
+    paths = shapely.shortest_line(origins, goals[shapely.STRtree(goals).nearest(origins)])
+    lon, lat = transformer(crs, WGS84).transform(*shapely.get_coordinates(paths).T)
+    metres = WGS84.get_geod().inv(lon[::2], lat[::2], lon[1::2], lat[1::2])[2]  # type: ignore[union-attr]
+    means = pd.Series(metres / 1000).groupby(zone).mean().reindex(range(len(zones)))
+    return means.set_axis(zones.index).rename("distance_km")
+
+
+def _centres(shapes: Shapes) -> Shapes:
+    """Centroids, but a point inside for a shape that bends away from its own."""
+    centres = shapely.centroid(shapes)
+    outside = ~shapely.intersects(shapes, centres)
+    centres[outside] = shapely.point_on_surface(shapes[outside])
+    return centres

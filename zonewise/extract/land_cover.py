@@ -1,0 +1,182 @@
+"""Land use from polygons or a raster, under the user's groups: shares, and pixels on demand."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from affine import Affine
+from numpy.typing import NDArray
+from pyproj import CRS
+from rasterio.features import rasterize
+
+from zonewise.core.errors import InputError, find_name, listed
+from zonewise.core.geometry import Shapes, clean_shapes, crs_of, describe_extent, metric_crs
+from zonewise.core.grid import Grid, Tiling, Window
+from zonewise.core.periods import Period
+from zonewise.core.pixels import PixelSource, Read
+from zonewise.core.tables import id_keys
+from zonewise.core.zones import ZonesLike, as_zones
+from zonewise.extract.access import clipped
+from zonewise.extract.derived import Derived, place_on_layer
+from zonewise.extract.engine import reduce_pixels
+
+#: The user's codes under each group. A code may be in several.
+Groups: TypeAlias = Mapping[str, Sequence[str | int]]
+
+_USUAL_COLUMNS = ("land_use", "landuse", "class", "fclass", "category", "code", "dlbm", "type")
+
+
+def code_keys(codes: Any) -> pd.Index:
+    """Codes as text, for matching: 41, 41.0 and "41" are one code, as are Forest and forest."""
+    return id_keys(pd.Series(list(codes))).str.casefold()
+
+
+def class_column(polygons: gpd.GeoDataFrame, column: str | None, origin: object) -> str:
+    """The column of land-use codes: the one named, one with a usual name, or the only one."""
+    names = [name for name in polygons.columns if name != polygons.geometry.name]
+    if column is not None:
+        return find_name(column, names, origin)
+    usual = [name for key in _USUAL_COLUMNS for name in names if name.casefold() == key]
+    if not usual and len(names) != 1:
+        raise InputError(
+            f"{origin}: none of {listed(names, 12)} is known to hold the land use. Name it: "
+            'columns = {class = "…"} in a project file, or column="…" in Python.'
+        )
+    return (usual or names)[0]
+
+
+class LandPolygons:
+    """Land-use polygons without overlaps, in metres. Also a `PixelSource` of positions in `codes`.
+
+    Where polygons overlap the smaller one counts, as a pond does within a wood.
+    """
+
+    bands = ("class",)
+    periods = (None,)
+
+    def __init__(self, polygons: gpd.GeoDataFrame, column: str, crs: CRS, pixel_m: float) -> None:
+        shapes = clean_shapes(polygons, crs)
+        kept = (shapely.area(shapes) > 0) & polygons[column].notna().to_numpy()
+        if not kept.any():
+            raise InputError(f"The land use holds no polygon that has a {column!r}. Check it.")
+        kinds, self.codes = pd.factorize(code_keys(polygons[column][kept]), sort=True)
+        order = np.lexsort((kinds, shapely.area(shapes[kept])))
+        self.shapes, self.kinds = _without_overlaps(shapes[kept][order]), kinds[order]
+        self.tree = shapely.STRtree(self.shapes)
+        west, south, east, north = np.floor(shapely.total_bounds(self.shapes) / pixel_m).tolist()
+        corner = Affine(pixel_m, 0, west * pixel_m, 0, -pixel_m, (north + 1) * pixel_m)
+        self.grid = Grid(crs, corner, int(north - south) + 1, int(east - west) + 1)
+        self.tiling = Tiling.regular(self.grid, 2048, 2048)
+
+    @contextmanager
+    def reader(self, period: Period | None) -> Iterator[Read]:
+        yield self._read
+
+    def _read(self, window: Window) -> NDArray[np.float64]:
+        part = self.grid.part(window)
+        values = np.full((1, window.height, window.width), np.nan)
+        if len(near := np.sort(self.tree.query(shapely.box(*part.bounds)))):
+            burnt = zip(self.shapes[near], self.kinds[near].tolist(), strict=True)
+            rasterize(burnt, out=values[0], transform=part.transform)
+        return values
+
+    def shares(self, zones: gpd.GeoDataFrame) -> pd.DataFrame:
+        """Each code's share of each zone's area; NaN for a zone that no polygon reaches."""
+        frames = clean_shapes(zones, self.grid.crs)
+        zone, which = self.tree.query(frames, "intersects")
+        if not len(zone):
+            raise InputError(
+                f"No land-use polygon touches a zone. The zones span "
+                f"{describe_extent(zones.total_bounds, crs_of(zones))}; the polygons span "
+                f"{describe_extent(self.grid.bounds, self.grid.crs)}. Check both files' "
+                "coordinate reference systems."
+            )
+        areas = np.zeros((len(zones), len(self.codes)))
+        inside = shapely.area(clipped(self.shapes[which], frames[zone]))
+        np.add.at(areas, (zone, self.kinds[which]), inside)
+        whole = np.where(areas.any(axis=1), shapely.area(frames), np.nan)
+        return pd.DataFrame(areas / whole[:, None], zones.index, self.codes)
+
+
+def _without_overlaps(shapes: Shapes) -> Shapes:
+    """Each shape less those that come before it."""
+    later, earlier = shapely.STRtree(shapes).query(shapes, "intersects")
+    later, earlier = later[earlier < later], earlier[earlier < later]
+    shapely.prepare(shapes)
+    overlap = ~shapely.touches(shapes[later], shapes[earlier])
+    shapely.destroy_prepared(shapes)
+    visible = shapes.copy()
+    for position, covers in pd.Series(earlier[overlap]).groupby(later[overlap]):
+        visible[position] = shapes[position] - shapely.union_all(shapes[covers.to_numpy()])
+    return visible
+
+
+def land_use_shares(
+    zones: ZonesLike,
+    land_use: Any,
+    groups: Groups | None = None,
+    *,
+    column: str | None = None,
+    workers: int | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """The share of each zone, from 0 to 1, under each land use.
+
+    Parameters
+    ----------
+    land_use, **options
+        A GeoDataFrame of polygons, or a raster of classes as for `zonal_stats`. Polygons give
+        shares of the zone's whole area; where they overlap, the smaller one counts. A raster gives
+        shares of the zone's valid pixels.
+    groups
+        The codes under each column of the result. By default each code is its own column.
+    column
+        The polygons' column of codes.
+    """
+    zones = as_zones(zones)
+    if isinstance(land_use, gpd.GeoDataFrame):
+        column = class_column(land_use, column, "The land use")
+        land_use = LandPolygons(land_use, column, metric_crs(zones), pixel_m=10)
+    if isinstance(land_use, LandPolygons):
+        shares = land_use.shares(zones)
+    else:
+        parts = []
+        for source, rows in place_on_layer(zones, land_use, "land use", **options):
+            found = reduce_pixels(zones.iloc[rows], source, ["shares"], workers=workers)["shares"]
+            codes = code_keys(found["class"].values)
+            parts.append(pd.DataFrame(found.values.reshape(len(rows), len(codes)), rows, codes))
+        shares = pd.concat(parts).reindex(range(len(zones))).set_axis(zones.index)
+        shares = shares.fillna(0).where(shares.notna().any(axis=1), axis=0)
+    return shares if groups is None else grouped(shares, groups)
+
+
+def grouped(shares: pd.DataFrame, groups: Groups) -> pd.DataFrame:
+    """Shares by code, added up by group."""
+    sums = {
+        name: shares.loc[:, shares.columns.isin(code_keys(codes))].sum(axis=1)
+        for name, codes in groups.items()
+    }
+    return pd.DataFrame(sums, shares.index).where(shares.notna().any(axis=1), axis=0)
+
+
+def reclassified(land: PixelSource, groups: Groups) -> Derived:
+    """Pixels that hold their first group's position in `groups`, or `len(groups)` for none."""
+    numbers: dict[str, int] = {}
+    for number, codes in enumerate(groups.values()):
+        numbers = dict.fromkeys(code_keys(codes), number) | numbers
+    if isinstance(land, LandPolygons):
+        known = {float(k): numbers[code] for k, code in enumerate(land.codes) if code in numbers}
+    else:
+        known = {float(code): n for code, n in numbers.items() if code.lstrip("-").isdecimal()}
+    values = np.array([*sorted(known), np.inf])
+    results = np.array([*(known[value] for value in values[:-1]), len(groups)], float)
+
+    def compute(codes: NDArray, _: Window) -> NDArray:
+        at = np.searchsorted(values[:-1], codes)
+        return np.where(values[at] == codes, results[at], len(groups) + 0 * codes)[None]
+
+    return Derived(land, ["group"], compute)
