@@ -1,0 +1,1 @@
+from .extra import require_extra as require_extra
