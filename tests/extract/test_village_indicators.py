@@ -113,12 +113,12 @@ def test_habitat_quality_of_a_row_worked_from_the_formulas():
 @pytest.mark.parametrize("reach", [35, 250, 90_000])
 def test_habitat_quality_equals_scipys_distances_across_tiles(reach):
     rng = np.random.default_rng(reach)
-    land = rng.choice([1, 2, 3, 4, 7, np.nan], (20, 4200), p=[0.5, 0.39, 0.006, 0.004, 0.05, 0.05])
+    land = rng.choice([1, 2, 3, 4, 7, np.nan], (20, 8400), p=[0.5, 0.39, 0.006, 0.004, 0.05, 0.05])
     built, field = (ndimage.distance_transform_edt(land != code, 10) / reach for code in (4, 3))
     harm = np.where(built < 1, np.exp(-2.99 * built), 0) * np.where(land == 1, 0.9, 0.5) * 2 / 3
     harm += (1 - field).clip(0) * (land == 1) * 0.6 / 3
     quality = ((land == 1) + 0.6 * (land == 2) + 0 * land) * 0.3**2.5 / (harm**2.5 + 0.3**2.5)
-    zones = on_pixels([shapely.box(k, 0, k + 20, 20) for k in range(0, 4200, 20)])
+    zones = on_pixels([shapely.box(k, 0, k + 20, 20) for k in range(0, 8400, 20)])
     found = extract.habitat_quality(zones, placed(land), GROUPS, model(reach, reach))
     np.testing.assert_allclose(found, np.nanmean(quality.reshape(20, -1, 20), axis=(0, 2)))
 

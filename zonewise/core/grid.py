@@ -1,6 +1,6 @@
 """Pixel grids, windows on them, and the tiles by which they are best read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -34,7 +34,8 @@ class Window(NamedTuple):
 class Grid:
     """Where pixels lie. `transform` takes (column, row) of a pixel's corner to (x, y) in `crs`."""
 
-    crs: CRS
+    # Hashing a CRS writes out its whole WKT.
+    crs: CRS = field(hash=False)
     transform: Affine
     height: int
     width: int

@@ -16,7 +16,7 @@ from zonewise.extract.derived import Placed, place_zones
 MEASURES = ("contrast", "homogeneity", "correlation", "entropy", "asm")
 MAX_LEVELS = 256
 _RANGE_PERCENTILES = (0.1, 99.9)
-_RANGE_ZONES = 128
+_RANGE_ZONES = 64
 _RANGE_PIXELS_PER_ZONE = 2048
 
 
@@ -115,7 +115,7 @@ def _fit_range(
                     some_pixels,
                     period=period,
                     convert=lambda values: _grey(values).astype(np.float32),
-                    cell_px=256,
+                    cell_px=1024,
                     description="Grey range",
                     workers=workers,
                 ):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import geopandas as gpd
@@ -24,10 +25,11 @@ from zonewise.extract.land_cover import Groups, LandPolygons, class_column, recl
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
-_SCALING = 2.5
 _EXPONENTIAL_RATE = 2.99
 _MISSING = 255
-_TILE, _STRIP = 4096, 1024
+# Wide tiles keep the margin's share of the work small. Margins are read once, as blocks, and kept.
+_TILE = (1024, 8192)
+_BLOCK, _BLOCKS_KEPT = 1024, 256
 
 
 class Threat(Settings):
@@ -128,7 +130,8 @@ class _Quality:
         codes = [[code for code, own in memberships.items() if own == kind] for kind in kinds]
         self._kinds = reclassified(land, {str(k): members for k, members in enumerate(codes)})
         self.grid, self.periods = land.grid, land.periods
-        self.tiling = Tiling.regular(land.grid, _TILE, _TILE)
+        self.tiling = Tiling.regular(land.grid, *_TILE)
+        self._block = lru_cache(_BLOCKS_KEPT)(self._read_block)
         self._threats = {name: threat for name, threat in model.threats.items() if name in groups}
         self._half_saturation = model.half_saturation
 
@@ -145,19 +148,28 @@ class _Quality:
 
     @contextmanager
     def reader(self, period: Period | None) -> Iterator[Read]:
-        with self._kinds.reader(period) as read:
-            yield lambda window: self._compute(read, window)
+        yield self._compute
 
-    def _compute(self, read: Read, window: Window) -> NDArray[np.float64]:
+    def _read_block(self, block: Window) -> NDArray[np.uint8]:
+        with self._kinds.reader(self.periods[0]) as read:
+            return np.fmin(read(block)[0], _MISSING).astype(np.uint8)
+
+    def _kinds_in(self, window: Window) -> NDArray[np.uint8]:
+        kinds = np.full((window.height, window.width), _MISSING, np.uint8)
+        for row in range(window.row // _BLOCK * _BLOCK, window.row + window.height, _BLOCK):
+            for col in range(window.col // _BLOCK * _BLOCK, window.col + window.width, _BLOCK):
+                block = Window(row, col, _BLOCK, _BLOCK).overlap(self.grid.window)
+                if block and (part := block.overlap(window)):
+                    kinds[part.slices(window)] = self._block(block)[part.slices(block)]
+        return kinds
+
+    def _compute(self, window: Window) -> NDArray[np.float64]:
         middle = np.array([[window.row + window.height // 2], [window.col + window.width // 2]])
         across, down, _ = (side.item() for side in pixel_sides(self.grid, *middle))
         reach = max((threat.distance_m for threat in self._threats.values()), default=0)
         wide = widened(window, int(reach / min(across, down)) + 1)
         wide = wide.overlap(self.grid.window) or window
-        kinds = np.empty((wide.height, wide.width), np.uint8)
-        for row in range(0, wide.height, _STRIP):
-            strip = Window(wide.row + row, wide.col, min(_STRIP, wide.height - row), wide.width)
-            kinds[row : row + _STRIP] = np.nan_to_num(read(strip)[0], nan=_MISSING)
+        kinds = self._kinds_in(wide)
         harm = np.zeros((window.height, window.width))
         top, left = window.row - wide.row, window.col - wide.col
         for threat, is_source, harms in zip(
@@ -166,7 +178,7 @@ class _Quality:
             steps = across / threat.distance_m, down / threat.distance_m
             _add_harm(kinds, is_source, harms, *steps, threat.decay == "linear", top, left, harm)
         harm /= self._half_saturation
-        harm **= _SCALING
+        harm *= harm * np.sqrt(harm)
         harm += 1
         return np.divide(self._suitability[kinds[window.slices(wide)]], harm, out=harm)[None]
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import geopandas as gpd
+import numba
 import numpy as np
 import pandas as pd
 import shapely
@@ -172,11 +173,22 @@ def reclassified(land: PixelSource, groups: Groups) -> Derived:
         known = {float(k): numbers[code] for k, code in enumerate(land.codes) if code in numbers}
     else:
         known = {float(code): n for code, n in numbers.items() if code.lstrip("-").isdecimal()}
-    values = np.array([*sorted(known), np.inf])
-    results = np.array([*(known[value] for value in values[:-1]), len(groups)], float)
+    values = np.array(sorted(known), float)
+    results = np.array([known[value] for value in values], float)
+    return Derived(land, ["group"], lambda codes, _: _look_up(codes, values, results, len(groups)))
 
-    def compute(codes: NDArray, _: Window) -> NDArray:
-        at = np.searchsorted(values[:-1], codes)
-        return np.where(values[at] == codes, results[at], len(groups) + 0 * codes)[None]
 
-    return Derived(land, ["group"], compute)
+@numba.njit(cache=True, nogil=True)
+def _look_up(codes: NDArray, values: NDArray, results: NDArray, otherwise: int) -> NDArray:
+    """Classes come in long stretches, so most pixels repeat the last answer."""
+    out = np.empty((1, *codes.shape))
+    last = found = np.nan
+    for row in range(codes.shape[0]):
+        for col in range(codes.shape[1]):
+            if codes[row, col] != last:
+                last = codes[row, col]
+                found = np.nan if np.isnan(last) else float(otherwise)
+                for k in range(0 if np.isnan(last) else len(values)):
+                    found = results[k] if values[k] == last else found
+            out[0, row, col] = found
+    return out

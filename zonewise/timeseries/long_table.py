@@ -16,8 +16,9 @@ from zonewise.core.indices import plan_indices
 from zonewise.core.periods import EVERY_SCENE, Period
 from zonewise.core.sources import RasterSettings, SourceSettings
 from zonewise.core.tables import id_keys, numbers, read_table
+from zonewise.core.tables.columns import find_parts
 from zonewise.timeseries.alignment import place_rows
-from zonewise.timeseries.columns import DATE_NAMES, find_parts, row_dates
+from zonewise.timeseries.dates import DATE_NAMES, row_dates
 from zonewise.timeseries.table_bands import band_values
 
 NO_SERIES = "no values in the table"

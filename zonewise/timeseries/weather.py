@@ -8,7 +8,8 @@ import xarray as xr
 
 from zonewise.core.errors import InputError, listed
 from zonewise.core.tables import id_keys, numbers
-from zonewise.timeseries.columns import DATE_NAMES, find_parts, row_dates
+from zonewise.core.tables.columns import find_parts
+from zonewise.timeseries.dates import DATE_NAMES, row_dates
 from zonewise.timeseries.rows import DAY
 
 _USUAL = {

@@ -2,13 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-import pandas as pd
-
 from zonewise.core.datasets import band_key
 from zonewise.core.errors import InputError, did_you_mean, find_name
-from zonewise.core.tables import parse_dates
-
-DATE_NAMES = ("date", "time", "datetime", "timestamp", "system:time_start", "日期")
 
 
 def find_parts(
@@ -30,15 +25,3 @@ def find_parts(
         if part not in parts and found:
             parts[part] = found[0]
     return parts
-
-
-def row_dates(column: pd.Series, origin: object, date_format: str | None) -> pd.DatetimeIndex:
-    """Each row's date and time, without a zone."""
-    if column.isna().any():
-        raise InputError(
-            f"{origin}: {column.isna().sum():,} rows have no {column.name!r}, the first being row "
-            f"{column.isna().argmax() + 1:,}. Fill them in or remove them."
-        )
-    codes, distinct = pd.factorize(column)
-    dates = parse_dates(pd.Series(distinct, name=column.name), origin, date_format)
-    return pd.DatetimeIndex(dates).tz_localize(None)[codes]
