@@ -7,5 +7,13 @@ from .core.errors import InputError as InputError
 from .core.errors import ZonewiseError as ZonewiseError
 from .core.errors import ZonewiseWarning as ZonewiseWarning
 from .core.zones import read_zones as read_zones
+from .pipeline.checking import check as check
+from .pipeline.extracting import features as features
+from .pipeline.fitting import fit as fit
+from .pipeline.fitting import predict as predict
+from .pipeline.result import Result as Result
+from .pipeline.running import run as run
+from .pipeline.starting import init as init
+from .pipeline.starting import write_demo as write_demo
 
 __version__: str

@@ -7,6 +7,9 @@ from collections.abc import Iterable
 class ZonewiseError(Exception):
     """A problem that the user can cure. The message names the input, the cause and the cure."""
 
+    #: What the command line exits with.
+    exit_status = 1
+
 
 class InputError(ZonewiseError, ValueError):
     """A file, table, argument or setting is not usable as it is."""
@@ -14,6 +17,14 @@ class InputError(ZonewiseError, ValueError):
 
 class NoImageryError(InputError):
     """A source has no scene at all in the dates asked for."""
+
+    exit_status = 3
+
+
+class BusyError(ZonewiseError):
+    """Another run is writing to the same folder."""
+
+    exit_status = 6
 
 
 class ZonewiseWarning(UserWarning):

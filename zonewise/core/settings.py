@@ -18,7 +18,7 @@ from pydantic import (
 from zonewise.core.errors import InputError, did_you_mean
 
 
-def _beside_project(path: str, info: ValidationInfo) -> str:
+def beside_project(path: str, info: ValidationInfo) -> str:
     folder = (info.context or {}).get("folder")
     if folder is None or "://" in path or path.startswith("/vsi"):
         return path
@@ -33,7 +33,7 @@ def _as_list(value: Any) -> Any:
 Location = Annotated[
     str,
     BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value),
-    AfterValidator(_beside_project),
+    AfterValidator(beside_project),
 ]
 #: Lets a setting that takes a list take one item too.
 OneOrMany = BeforeValidator(_as_list)

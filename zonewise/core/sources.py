@@ -86,8 +86,6 @@ class SourceSettings(RasterSettings, VectorSettings):
     vector: Location | None = None
     #: An Earth Engine image or collection: its ID, or from Python the `ee` object.
     asset: Any = None
-    #: On Earth Engine: False takes a collection whole, whatever its dates.
-    dated: bool = True
     #: On Earth Engine: the calendar year to read in place of the season.
     year: Annotated[int, Field(ge=1900, le=2199)] | None = None
     #: On Earth Engine: the pixel size, in place of the dataset's own.

@@ -9,18 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import shapely
 from numpy.typing import NDArray
 
 from zonewise.core.files import PathLike, replacing
 
 
 @cache
-def code_version() -> str:
+def code_version(layers: tuple[str, ...] = ("core", "extract", "gee")) -> str:
     """A digest of the code that computes stages, so that a changed program reuses nothing."""
     package = Path(__file__).parents[1]
     digest = hashlib.sha256()
-    for layer in ("core", "extract", "gee"):
+    for layer in layers:
         for path in sorted((package / layer).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()
@@ -34,6 +33,8 @@ def stage_key(*inputs: Any) -> str:
 
 def shapes_digest(zones: Any) -> str:
     """A digest of the zones' outlines, order and CRS. Ids and labels do not count."""
+    import shapely
+
     digest = hashlib.sha256(zones.crs.to_wkt().encode())
     for outline in shapely.to_wkb(np.asarray(zones.geometry.array)):
         digest.update(outline or b"none")

@@ -3,6 +3,7 @@
 import re
 import warnings
 import zipfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from zonewise.core.tables import is_table, numbers, read_table
 from zonewise.core.tables.read import PARQUET
 
 _DEGREE_COLUMNS = (("lon", "lat"), ("longitude", "latitude"), ("lng", "lat"), ("long", "lat"))
-_POINT_COLUMNS = (*_DEGREE_COLUMNS, ("x", "y"), ("easting", "northing"))
+COORDINATE_COLUMNS = (*_DEGREE_COLUMNS, ("x", "y"), ("easting", "northing"))
 # Bytes of another script, read as Western text: symbols no Western word has, or runs of accents.
 _GARBLED = re.compile("[\x80-\x9f\ufffd]|[\xa1-\xff][\xa1-\xbf]|[\xc0-\xff]{4}")
 
@@ -81,12 +82,15 @@ def read_vector(
 
 
 def read_rows(
-    path: PathLike, layer: str | None = None, encoding: str | None = None
+    path: PathLike,
+    layer: str | None = None,
+    encoding: str | None = None,
+    text: Collection[str] = (),
 ) -> pd.DataFrame:
     """Any table or vector file: a GeoDataFrame if it holds geometry, otherwise a DataFrame."""
     name = existing(path)
     if is_table(name):
-        return read_table(name, layer=layer, encoding=encoding)
+        return read_table(name, layer=layer, encoding=encoding, text=text)
     if Path(name).suffix.lower() not in PARQUET:
         return read_layer(name, layer, encoding)
     try:
@@ -173,7 +177,7 @@ def with_geometry(
         except (shapely.errors.ShapelyError, TypeError) as error:
             raise InputError(f"{name}: column {wkt!r} is not WKT ({error}). Correct it.") from error
     else:
-        pair = next((pair for pair in _POINT_COLUMNS if set(pair) <= set(columns)), None)
+        pair = next((pair for pair in COORDINATE_COLUMNS if set(pair) <= set(columns)), None)
         if pair is None:
             return None
         x, y = columns[pair[0]], columns[pair[1]]

@@ -79,7 +79,7 @@ class LocalSource:
                 if "shares" in stats:
                     shares.append((rows, step, stage["classes"], stage["shares"]))
         if not (covered > 0).any():
-            raise missed_everything(zones, scenes)
+            notes.append("Some or all of the zones lie wholly off these rasters.")
         classes = np.unique(np.concatenate([[], *(found for _, _, found, _ in shares)]))
         if shares:
             values["shares"] = np.empty((*shape, len(classes)), np.float32)

@@ -101,6 +101,8 @@ def open_grids(
     """Composited pixels, once for each lattice that the rasters lie on, finest first."""
     if _is_source(raster):
         return [raster]
+    if isinstance(raster, list) and raster and _is_source(raster[0]):
+        return raster
     scenes = _open_scenes(raster, start, end, options)
     return list(scenes.composites(scenes.bands, scenes.periods))
 

@@ -123,3 +123,26 @@ def json_ready(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if value is None or isinstance(value, str | int) else repr(value)
+
+
+def score_predictions(labels: Any, predicted: Any, task: str) -> dict[str, Any]:
+    """The metrics of finished predictions against labels that took no part in making them."""
+    labels, predicted = list(labels), list(predicted)
+    classes = sorted({*labels, *predicted}, key=str) if task == "classes" else []
+    code = {name: number for number, name in enumerate(classes)}
+    target, guess = (
+        np.array([code[value] for value in values]) if classes else np.array(values, float)
+        for values in (labels, predicted)
+    )
+    count = len(classes)
+    metrics = {
+        "task": task,
+        **scores.scores(target, guess, count),
+        "intervals": scores.intervals(target, guess, count, np.arange(len(target))),
+        "labelled": len(target),
+    }
+    if classes:
+        confusion = scores.confusion_matrix(target, guess, count)
+        per_class = scores.per_class(confusion, classes)
+        metrics |= {"classes": classes, "confusion": confusion, "per_class": per_class}
+    return json_ready(metrics)

@@ -52,6 +52,7 @@ class ArrayRaster:
         values = self._array[(..., *window.slices())][tuple(picks for picks, _ in wanted)].values
         return [(values[place], None) for place in zip(*(at for _, at in wanted), strict=True)]
 
+    @property
     def fingerprint(self) -> Any:
         return id(self._array)
 

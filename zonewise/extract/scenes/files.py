@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from rasterio.vrt import WarpedVRT
 
 from zonewise.core.errors import InputError
 from zonewise.core.files import PathLike
+from zonewise.core.fingerprints import fingerprint
 from zonewise.core.geometry import WGS84
 from zonewise.core.grid import Grid, Window
 from zonewise.core.periods import Period
@@ -67,22 +68,21 @@ class FileRaster:
                 for index, band in zip(indexes, bands, strict=True)
             ]
 
+    @cached_property
     def fingerprint(self) -> Any:
-        on_disk = re.sub(r'^/vsizip/(.*\.zip)/.*|^\w\w+:"?([^"]+)"?:.*', r"\1\2", self.name)
-        path = Path(on_disk)
-        if not path.exists():
-            return self.name
-        with _explained(self.name), rasterio.Env(**_GDAL_OPTIONS):
-            parts = [path, *(path.rglob("*") if path.is_dir() else ())]
-            if path.suffix.lower() == ".vrt" or self.masked:  # Its pixels lie in other files.
-                with rasterio.open(self.name) as dataset:
-                    parts += map(Path, dataset.files)
-        stats = [part.stat() for part in parts if part.exists()]
-        return [
-            Path(self.name).name,
-            self.grid.transform[:6],
-            *((s.st_size, s.st_mtime_ns) for s in stats),
-        ]
+        found = fingerprint(self.name)
+        if "://" in self.name and len(found) == 1:
+            found = self._block_sizes() or found
+        return [Path(self.name.partition("?")[0]).name, self.grid.transform[:6], found]
+
+    def _block_sizes(self) -> list[Any]:
+        """A compressed GeoTIFF's blocks change size with their pixels, which serves in a bucket."""
+        with _explained(self.name), rasterio.Env(**_GDAL_OPTIONS), rasterio.open(self.name) as file:
+            return [
+                file.get_tag_item(f"BLOCK_SIZE_{col}_{row}", "TIFF", band)
+                for band in (file.indexes if file.driver == "GTiff" and file.compression else ())
+                for (row, col), _ in file.block_windows(band)
+            ]
 
 
 @contextmanager

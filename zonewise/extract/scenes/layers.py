@@ -26,6 +26,7 @@ class Raster(Protocol):
 
     def open(self) -> AbstractContextManager[ReadStored]: ...
 
+    @property
     def fingerprint(self) -> Any:
         """Something that changes when the pixels do."""
 
@@ -59,7 +60,7 @@ class Layer:
 
     def fingerprint(self) -> list[Any]:
         return [
-            *(self.raster.fingerprint(), self.raster.grid.crs.name, self.index, self.band),
+            *(self.raster.fingerprint, self.raster.grid.crs.name, self.index, self.band),
             *(self.when, self.nodata, self.valid, self.scale, self.offset, self.power),
             self.clouds and self.clouds.fingerprint(),
         ]

@@ -1,0 +1,3 @@
+from zonewise.cli import main
+
+main()

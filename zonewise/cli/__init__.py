@@ -1,0 +1,31 @@
+"""The command line. Commands import what they need when called, so that help is instant."""
+
+from importlib import import_module
+
+import typer
+
+import zonewise
+from zonewise.cli.console import talking
+
+app = typer.Typer(
+    help=zonewise.__doc__,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _module in ("projects", "statistics", "tables", "areas"):
+    app.add_typer(import_module(f"zonewise.cli.{_module}").commands)
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    if version:
+        typer.echo(f"zonewise {zonewise.__version__}")
+        raise typer.Exit
+
+
+def main() -> None:
+    with talking():
+        app(prog_name="zonewise")

@@ -1,0 +1,61 @@
+"""The commands that turn a map into areas with intervals."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from zonewise.cli import options
+
+commands = typer.Typer()
+Run = Annotated[Path, typer.Argument(help="A run's folder, its project file, or a map file.")]
+
+
+@commands.command()
+def sample(
+    run: Run,
+    output: options.Output,
+    size: Annotated[int, typer.Option(min=2, help="How many zones to check.")] = 500,
+    least_per_class: Annotated[int, typer.Option(min=2)] = 50,
+    seed: options.Seed = 0,
+) -> None:
+    """Draw a stratified sample of a map's zones to check."""
+    from zonewise.pipeline.areas import write_sample
+
+    drawn = write_sample(run, output, size=size, least_per_class=least_per_class, seed=seed)
+    typer.echo(
+        f"Wrote {len(drawn):,} zones to {output}. Fill in `reference`, then run: zonewise "
+        f"assess {run} {output}"
+    )
+
+
+@commands.command()
+def assess(
+    run: Run,
+    sample: Annotated[Path, typer.Argument(help="The sample, with its true classes filled in.")],
+    out: Annotated[
+        Path | None, typer.Option(help="A folder. Default: `assessment` beside the map.")
+    ] = None,
+    reference: Annotated[
+        str, typer.Option(metavar="COL", help="The column of true classes.")
+    ] = "reference",
+) -> None:
+    """Estimate areas and accuracies, with intervals, from a checked sample."""
+    from zonewise.pipeline.areas import write_assessment
+
+    result, folder = write_assessment(run, sample, out, reference=reference)
+    columns = [
+        "checked",
+        "mapped_area",
+        "area",
+        "area_margin",
+        "users_accuracy",
+        "producers_accuracy",
+    ]
+    typer.echo(result.classes[columns].to_string(float_format="{:,.2f}".format))
+    overall = result.overall
+    typer.echo(
+        f"Areas are in {result.unit}, ± at 95%. Overall accuracy {overall['accuracy']:.3f} ± "
+        f"{overall['accuracy_margin']:.3f}."
+    )
+    typer.echo(f"Report: {folder / 'report.html'}")

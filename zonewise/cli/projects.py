@@ -1,0 +1,69 @@
+"""The commands that work on a project file."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import zonewise
+from zonewise.cli import options
+from zonewise.cli.console import show_result
+
+commands = typer.Typer()
+Recipe = Annotated[str, typer.Argument(help="crops, poverty, villages, blocks or surface.")]
+
+
+@commands.command()
+def demo(
+    recipe: Recipe = "crops",
+    out: Annotated[Path, typer.Option(help="A new folder.")] = Path("demo"),
+    seed: options.Seed = 0,
+    workers: options.Workers = None,
+) -> None:
+    """Write simulated inputs and a project file, then run it."""
+    project = zonewise.write_demo(recipe, out, seed)
+    typer.echo(f"The data in {out} is simulated. Running {project}")
+    show_result(zonewise.run(project, workers=workers))
+
+
+@commands.command()
+def init(
+    recipe: Recipe = "crops",
+    out: Annotated[
+        Path, typer.Option("-o", "--out", help="The file to write.")
+    ] = options.DEFAULT_PROJECT,
+) -> None:
+    """Write a commented project file."""
+    path = zonewise.init(recipe, out)
+    typer.echo(f"Wrote {path}. Edit it, then run: zonewise check {path}")
+
+
+@commands.command()
+def check(project: options.ProjectFile = options.DEFAULT_PROJECT) -> None:
+    """Find every problem in the inputs, and size the work."""
+    findings = zonewise.check(project)
+    typer.echo(findings)
+    findings.raise_problems()
+    typer.echo("No problems found.")
+
+
+@commands.command()
+def run(
+    project: options.ProjectFile = options.DEFAULT_PROJECT,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Make the map, validate it and write the report."""
+    show_result(zonewise.run(project, workers=workers, scheduler=scheduler))
+
+
+@commands.command()
+def features(
+    output: options.Output,
+    project: options.ProjectFile = options.DEFAULT_PROJECT,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Write each zone's composites and features. Needs no labels."""
+    zonewise.features(project, output, workers=workers, scheduler=scheduler)
+    typer.echo(f"Wrote {output}")

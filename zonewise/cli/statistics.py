@@ -1,0 +1,107 @@
+"""`zonewise stats`."""
+
+from typing import Annotated
+
+import typer
+
+from zonewise.cli import options
+from zonewise.cli.console import note
+
+commands = typer.Typer()
+
+
+@commands.command()
+def stats(
+    zones: Annotated[str, typer.Argument(help="A vector file, or a table of points.")],
+    rasters: Annotated[list[str], typer.Argument(help="Files, folders or quoted globs.")],
+    output: options.Output,
+    id: options.Id = None,
+    stats: Annotated[
+        str,
+        typer.Option(
+            help="Of mean, std, sum, count, min, max, median, p0 to p100, majority, shares."
+        ),
+    ] = "mean,std",
+    dataset: Annotated[
+        str | None, typer.Option(help="Such as sentinel-2: gives the scale and the cloud mask.")
+    ] = None,
+    bands: Annotated[str | None, typer.Option(help="The bands to keep. Default: all.")] = None,
+    indices: Annotated[str | None, typer.Option(help="Such as NDVI,EVI or 'ratio=N/R'.")] = None,
+    step: Annotated[
+        str | None, typer.Option(help="Composite by month, week, '10 days', year or season.")
+    ] = None,
+    composite: Annotated[
+        str | None, typer.Option(help="median, mean, min, max, sum or mode.")
+    ] = None,
+    start: Annotated[str | None, typer.Option(help="The first day, as 2024-03-01.")] = None,
+    end: Annotated[str | None, typer.Option(help="The last day.")] = None,
+    mask: Annotated[
+        str | None,
+        typer.Option(help="The cloud band, clear where 0; BAND=4,5 keeps those values; or none."),
+    ] = None,
+    nodata: Annotated[
+        list[float] | None, typer.Option(help="A further stored number that is missing.")
+    ] = None,
+    scale: Annotated[float | None, typer.Option(help="In place of the files' own.")] = None,
+    offset: Annotated[float | None, typer.Option(help="Added after scaling.")] = None,
+    pattern: Annotated[
+        str | None, typer.Option(help="Such as '*_{date:%d%m%Y}_{band}.tif'.")
+    ] = None,
+    band_names: Annotated[
+        str | None, typer.Option(help="Names for each file's bands, in order.")
+    ] = None,
+    raster_crs: Annotated[str | None, typer.Option(help="For rasters that lack one.")] = None,
+    crs: options.Crs = None,
+    datum: Annotated[str, typer.Option(help="The zones' datum: wgs84, gcj-02 or bd-09.")] = "wgs84",
+    layer: options.Layer = None,
+    encoding: options.Encoding = None,
+    workers: options.Workers = None,
+) -> None:
+    """Statistics of rasters per zone, one row per zone."""
+    import geopandas as gpd
+
+    from zonewise import extract, read_zones
+    from zonewise.core.cube import OK, cube_table
+    from zonewise.core.tables import check_output, write_table
+
+    check_output(output, zones, *rasters)
+    rows = read_zones(zones, id, layer=layer, crs=crs, datum=datum, encoding=encoding)
+    cube = extract.zonal_stats(
+        rows,
+        rasters,
+        stats,
+        start=start,
+        end=end,
+        workers=workers,
+        dataset=dataset,
+        bands=options.names(bands),
+        indices=options.names(indices),
+        step=step,
+        composite=composite,
+        mask=_mask(mask),
+        nodata=nodata or [],
+        scale=scale,
+        offset=offset,
+        pattern=pattern,
+        band_names=options.names(band_names),
+        crs=raster_crs,
+    )
+    table = (
+        cube_table(cube)
+        .set_axis(rows.index)
+        .copy()
+        .assign(covered=cube["covered"].values, status=cube["status"].values)
+    )
+    if output.suffix.lower() != ".parquet":
+        table = gpd.GeoDataFrame(table, geometry=rows.geometry.array)
+    write_table(table, output)
+    for status, count in table["status"].value_counts().drop(OK, errors="ignore").items():
+        note(f"{count:,} of {len(table):,} zones: {status}.")
+    typer.echo(f"Wrote {len(table):,} rows to {output}")
+
+
+def _mask(text: str | None) -> object:
+    if text is None or text.lower() == "none":
+        return text is None
+    band, _, keep = text.partition("=")
+    return {"band": band, "keep": options.names(keep) or None}

@@ -1,0 +1,44 @@
+"""Features alone, with no labels and no model."""
+
+import warnings
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+
+from zonewise.core.errors import ZonewiseWarning
+from zonewise.core.files import PathLike, replacing
+from zonewise.core.tables import check_output, write_table
+from zonewise.core.workers import on_cluster
+from zonewise.pipeline.job import Job
+from zonewise.recipes.project import ProjectLike, load_project
+
+
+def features(
+    project: ProjectLike,
+    output: PathLike | None = None,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> pd.DataFrame | None:
+    """Each zone's composites and features, from any source. No labels are needed.
+
+    Returns the table, indexed by zone id; or, given `output`, writes it there.
+    """
+    job = Job(load_project(project), workers)
+    if output is not None:
+        check_output(output, *(path for path in job.project.locations() if isinstance(path, str)))
+    with job.folder.locked(), on_cluster(scheduler):
+        zones = job.zones()
+        table = job.features(zones)
+        for note in job.study.notes:
+            warnings.warn(note, ZonewiseWarning, stacklevel=2)
+        if output is not None and str(output).lower().endswith(".parquet"):
+            with replacing(output) as scratch:
+                table.to_parquet(scratch)
+            return None
+        whole = table.take(np.arange(len(zones))).copy().assign(status=table.status)
+    if output is None:
+        return whole
+    write_table(gpd.GeoDataFrame(whole, geometry=zones.geometry.array), output)
+    return None

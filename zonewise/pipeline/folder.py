@@ -1,0 +1,165 @@
+"""A run's folder: locked while it is written, its outputs replaced all together or not at all."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from zonewise.core.errors import BusyError, InputError, listed
+from zonewise.core.files import PathLike
+
+FORMAT = 1
+MANIFEST = "run.json"
+OUTPUTS = (
+    *("map.gpkg", "map.tif", "predictions.csv", "features.parquet", "metrics.json"),
+    *("report.html", "model", "suspects.csv", "survey.gpkg", MANIFEST),
+)
+# Users type into these, so a changed one is set aside and never overwritten.
+_EDITABLE = (".gpkg", ".csv")
+
+
+class RunFolder:
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
+        self._work = self.path / ".zonewise"
+        self.stages = self._work / "stages"
+        self.scratch = self._work / "scratch"
+        self._writing, self._ready, self._previous = (
+            self._work / name for name in ("writing", "ready", "previous")
+        )
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """What the last finished run says of itself; empty if there is none."""
+        try:
+            manifest = json.loads((self.path / MANIFEST).read_text(encoding="utf-8"))
+        except (FileNotFoundError, ValueError):
+            return {}
+        if manifest.get("format", FORMAT) > FORMAT:
+            raise InputError(
+                f"{self.path} was written by a newer Zonewise. Upgrade, or set another `out`."
+            )
+        return manifest
+
+    def holds(self, key: str | None) -> bool:
+        """Whether the run with this key is here, whole."""
+        manifest = self.manifest
+        if key is None or manifest.get("key") != key:
+            return False
+        return all((self.path / name).exists() for name in manifest["files"])
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other runs out. The system frees the lock if this process dies."""
+        self._work.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self._work / "lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise BusyError(f"Another run is writing to {self.path}. Wait for it to end.") from None
+        try:
+            self._tidy()
+            yield
+        finally:
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            lock.release()
+
+    def recover(self) -> None:
+        """Finish putting outputs in place, if a crash came between two of their renames."""
+        if self._ready.exists():
+            with self.locked():
+                pass
+
+    def check_free(self, inputs: Iterable[Any] = ()) -> None:
+        """Refuse a folder in which the outputs would replace an input, or someone else's files."""
+        own = self.manifest.get("files", {})
+        paths = {
+            Path(location).resolve() for location in inputs if isinstance(location, str | Path)
+        }
+        if used := [name for name in OUTPUTS if (self.path / name).resolve() in paths]:
+            raise InputError(
+                f"{self.path / used[0]} is both an input and an output. Copy it elsewhere, or "
+                "set another `out`."
+            )
+        foreign = [
+            n
+            for n in OUTPUTS
+            if (self.path / n).exists() and n not in own and not (own and n == MANIFEST)
+        ]
+        if foreign:
+            raise InputError(
+                f"{self.path} already holds {listed(foreign)}, which no run there wrote. Move "
+                "that away, or set another `out`."
+            )
+
+    @contextmanager
+    def publishing(self, about: dict[str, Any]) -> Iterator[Path]:
+        """Yield an empty folder. If all goes well, what is in it replaces the last outputs."""
+        self._writing.mkdir()
+        try:
+            yield self._writing
+            files = {path.name: _digest(path) for path in sorted(self._writing.iterdir())}
+            finished = datetime.now().astimezone().isoformat(timespec="seconds")
+            manifest = {"format": FORMAT, **about, "finished": finished, "files": files}
+            (self._writing / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+            self._keep_edits()
+            outgoing = [MANIFEST, *self.manifest.get("files", {}), *files]
+            (self._writing / ".outgoing").write_text(json.dumps(outgoing), encoding="utf-8")
+            self._writing.rename(self._ready)  # From here on, a crash is finished by the next run.
+        finally:
+            shutil.rmtree(self._writing, ignore_errors=True)
+        self._swap()
+
+    def _tidy(self) -> None:
+        if self._ready.exists():
+            self._swap()
+        for leftover in (
+            self._writing,
+            self._previous,
+            self.scratch,
+            *self.stages.glob(".writing-*"),
+        ):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+    def _swap(self) -> None:
+        """All old outputs leave before any new one comes, so two runs' files are never mixed."""
+        outgoing = self._ready / ".outgoing"
+        if outgoing.exists():
+            self._previous.mkdir(exist_ok=True)
+            try:
+                for name in json.loads(outgoing.read_text(encoding="utf-8")):
+                    if (old := self.path / Path(name).name).exists():
+                        old.rename(self._previous / old.name)
+            except OSError as error:
+                for moved in self._previous.iterdir():
+                    moved.rename(self.path / moved.name)
+                shutil.rmtree(self._ready)
+                raise InputError(
+                    f"{old} cannot be replaced. Close the program that has it open."
+                ) from error
+            outgoing.unlink()
+        for new in sorted(self._ready.iterdir(), key=lambda path: path.name == MANIFEST):
+            new.rename(self.path / new.name)
+        self._ready.rmdir()
+        shutil.rmtree(self._previous, ignore_errors=True)
+
+    def _keep_edits(self) -> None:
+        for name, digest in self.manifest.get("files", {}).items():
+            path = self.path / Path(name).name
+            if path.exists() and _digest(path) != digest:
+                shutil.copy2(
+                    path, path.with_stem(f"{path.stem}-edited-{datetime.now():%Y%m%d-%H%M%S}")
+                )
+
+
+def _digest(path: Path) -> str | None:
+    if path.suffix not in _EDITABLE:
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

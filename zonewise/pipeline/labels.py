@@ -1,0 +1,233 @@
+"""Labels for zones: from their own column, a table joined by id, or a survey joined by place."""
+
+from collections.abc import Callable
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from zonewise.core.errors import InputError, did_you_mean, find_name, listed
+from zonewise.core.geometry import clean_shapes, crs_of
+from zonewise.core.tables import id_keys, numbers, read_table
+from zonewise.core.tables.values import MISSING_WORDS
+from zonewise.core.vectors import read_rows, read_vector
+from zonewise.recipes.project import LabelsSettings, Project
+
+MAX_CLASSES = 500
+Note = Callable[..., None]
+
+
+def project_labels(
+    project: Project, zones: gpd.GeoDataFrame, task: str, note: Note
+) -> pd.DataFrame | None:
+    """One row for each labelled zone and year: `row` (the zone's position), `year` and `label`.
+
+    `year` is missing where the label is that of the season being mapped.
+    """
+    parts = []
+    if project.zones.label is not None:
+        origin = _origin(project.zones.path, "The zones")
+        column = zones[find_name(project.zones.label, zones.columns, origin)]
+        parts.append(
+            pd.DataFrame({"row": np.arange(len(zones)), "year": np.nan, "label": column.array})
+        )
+    if project.labels is not None and project.labels.path is not None:
+        parts.append(_joined(project, project.labels, zones, note))
+    if not parts:
+        return None
+    classes = project.labels.classes if project.labels else None
+    return _settled(pd.concat(parts, ignore_index=True), zones.index, classes, task, note)
+
+
+def reference_labels(
+    project: Project, zones: gpd.GeoDataFrame, task: str, note: Note
+) -> pd.Series | None:
+    """The [reference] labels of the season being mapped, by zone id."""
+    if project.reference is None:
+        return None
+
+    def about_reference(*sentences: str) -> None:
+        note(*(f"Reference: {sentence}" for sentence in sentences))
+
+    found = _joined(project, project.reference, zones, about_reference)
+    found = _settled(found, zones.index, project.reference.classes, task, about_reference)
+    found = found[found["year"].isna()]
+    return found["label"].set_axis(zones.index[found["row"]])
+
+
+def _origin(path: Any, otherwise: str) -> str:
+    return path if isinstance(path, str) else otherwise
+
+
+def _joined(
+    project: Project, settings: LabelsSettings, zones: gpd.GeoDataFrame, note: Note
+) -> pd.DataFrame:
+    path = project.dated(settings.path)
+    origin = _origin(path, "The labels")
+    if path is None or settings.label is None:
+        raise InputError(
+            f"{project.origin}: [labels] and [reference] each need a path and a label column."
+        )
+    if settings.id is None:
+        table = read_vector(path, **settings.reading)
+        source, row = _by_place(table, zones)
+        if unplaced := sorted(set(range(len(table))) - set(source)):
+            note(
+                f"{len(unplaced):,} of {len(table):,} rows of {origin} lie in no zone: rows "
+                f"{listed(n + 1 for n in unplaced)}."
+            )
+    else:
+        table = (
+            path
+            if isinstance(path, pd.DataFrame)
+            else read_rows(path, settings.layer, settings.encoding, text=[settings.id])
+        )
+        table = table.reset_index(
+            drop=table.index.name is None or table.index.name in table.columns
+        )
+        ids = table[find_name(settings.id, table.columns, origin)]
+        row = id_keys(zones.index).get_indexer(id_keys(ids))
+        source = np.flatnonzero(row >= 0)
+        if len(strays := ids[(row < 0)].dropna()):
+            note(
+                f"{len(strays):,} of {len(table):,} ids in {origin} match no zone: "
+                f"{listed(strays)}."
+            )
+        row = row[source]
+    if not len(source):
+        how = (
+            "Check both files' coordinates."
+            if settings.id is None
+            else f"The zones' ids look like {listed(zones.index[:3])}."
+        )
+        raise InputError(f"No row of {origin} matches a zone. {how}")
+    years = np.full(len(table), np.nan)
+    if settings.year is not None:
+        years = numbers(table[find_name(settings.year, table.columns, origin)], origin).to_numpy()
+        if project.year is None:
+            raise InputError(f"{project.origin}: labels with a year need a [season]. Add one.")
+    labels = table[find_name(settings.label, table.columns, origin)]
+    found = pd.DataFrame({"row": row, "year": years[source], "label": labels.array[source]})
+    if project.zones.year is None:
+        found["year"] = found["year"].mask(found["year"] == project.year)
+    else:  # Each zone stands for one year, and takes that year's labels only.
+        own = numbers(zones[find_name(project.zones.year, zones.columns, "The zones")], "The zones")
+        found = found[found["year"].isna() | (found["year"] == own.to_numpy()[row])].assign(
+            year=np.nan
+        )
+    if settings.id is not None and len(twice := found[found.duplicated(["row", "year"])]):
+        note(
+            f"{origin} repeats {twice['row'].nunique():,} ids: "
+            f"{listed(zones.index[twice['row'].unique()])}."
+        )
+    return found
+
+
+def _by_place(survey: gpd.GeoDataFrame, zones: gpd.GeoDataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of survey row and zone. Two polygons match when they share half of the smaller."""
+    shapes, outlines = clean_shapes(survey, crs_of(zones)), clean_shapes(zones)
+    source, row = shapely.STRtree(outlines).query(shapes, predicate="intersects")
+    smaller = np.minimum(shapely.area(shapes[source]), shapely.area(outlines[row]))
+    both = smaller > 0
+    matches = ~both
+    matches[both] = shapely.area(shapes[source[both]] & outlines[row[both]]) >= 0.5 * smaller[both]
+    return source[matches], row[matches]
+
+
+def _settled(
+    found: pd.DataFrame, ids: pd.Index, classes: Any, task: str, note: Note
+) -> pd.DataFrame:
+    """Spell each class one way, merge or drop classes, and leave one label per zone and year."""
+    found = found.assign(label=tidy_labels(found["label"], task, note)).dropna(subset="label")
+    if classes:
+        found = found.assign(
+            label=tidy_labels(_reclassified(found["label"], classes, note), task, note)
+        )
+        found = found.dropna(subset="label")
+    keys = ["row", "year"]
+    if pd.api.types.is_float_dtype(found["label"]) or task == "numbers":
+        if repeats := int(found.duplicated(keys).sum()):
+            note(f"{repeats:,} zones have several values, and take their mean.")
+        return found.groupby(keys, dropna=False, as_index=False)["label"].mean()
+    found = found.drop_duplicates()
+    clash = found.duplicated(keys, keep=False)
+    if clash.any():
+        cases = [
+            f"{ids[row]} ({' / '.join(map(str, group['label']))})"
+            for (row, _), group in found[clash].groupby(keys, dropna=False)
+        ]
+        note(
+            f"{len(cases):,} zones have conflicting labels and are left unlabelled: "
+            f"{listed(cases)}."
+        )
+    return found[~clash].sort_values(keys, na_position="first", ignore_index=True)
+
+
+def tidy_labels(labels: pd.Series, task: str, note: Note) -> pd.Series:
+    """Labels with blanks as missing, whole numbers as integers, and one spelling per class."""
+    if task == "numbers":
+        return numbers(labels, "The labels")
+    present = labels.dropna().infer_objects()
+    if pd.api.types.is_bool_dtype(present):
+        return labels.astype("boolean")
+    if pd.api.types.is_numeric_dtype(present):
+        labels = pd.to_numeric(labels)
+        tidy = labels.astype("Int64") if (present % 1 == 0).all() else labels.astype(float)
+        if task != "classes":
+            return tidy
+    else:
+        text = (
+            labels.astype("string")
+            .str.normalize("NFC")
+            .str.replace(r"\s+", " ", regex=True)
+            .str.strip()
+        )
+        keys = text.str.casefold()
+        keys = keys.mask(keys.isin(MISSING_WORDS))
+        counts = (
+            text.groupby(keys)
+            .value_counts()
+            .reset_index(level=1, name="rows")
+            .set_axis(["text", "rows"], axis=1)
+        )
+        usual = (
+            counts.sort_values(["rows", "text"], ascending=[False, True])
+            .groupby(level=0)["text"]
+            .first()
+        )
+        for key, spellings in labels.groupby(keys).unique().items():
+            if len(spellings) > 1:
+                note(
+                    f"The labels {listed(map(repr, sorted(map(str, spellings))))} are one "
+                    f"class, {usual[key]!r}."
+                )
+        tidy = keys.map(usual).astype(object)
+    if tidy.nunique() > MAX_CLASSES:
+        raise InputError(
+            f"The labels have {tidy.nunique():,} classes, past the limit of {MAX_CLASSES}. Check "
+            "that the right column is named, or merge classes."
+        )
+    return tidy
+
+
+def _reclassified(labels: pd.Series, classes: Any, note: Note) -> pd.Series:
+    if isinstance(classes, str):
+        table = read_table(classes)
+        if table.shape[1] < 2:
+            raise InputError(f"{classes} needs two columns: each old class, then its new class.")
+        classes = dict(zip(id_keys(table.iloc[:, 0]), table.iloc[:, 1], strict=True))
+    new = {
+        str(old).strip().casefold(): (None if pd.isna(to) or to == "" else to)
+        for old, to in classes.items()
+    }
+    keys = id_keys(labels).str.casefold()
+    for unused in sorted(set(new) - set(keys)) if len(new) <= 2 * keys.nunique() else ():
+        note(
+            f"No label is {unused!r}, which `classes` names. "
+            f"{did_you_mean(unused, labels.unique())}"
+        )
+    return pd.Series(
+        [new.get(key, label) for key, label in zip(keys, labels, strict=True)], labels.index, object
+    )

@@ -1,0 +1,126 @@
+"""From features and labels to a validated map: train, appraise, and predict every zone."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from zonewise import models
+from zonewise.core import progress
+from zonewise.core.geometry import areas_ha
+from zonewise.core.workers import map_on_cluster
+from zonewise.models.settings import ModelSettings
+from zonewise.models.trust import appraise
+from zonewise.pipeline.feature_table import NEIGHBOURS, FeatureTable
+from zonewise.recipes.base import Outcome
+
+# The survey list is drawn from this many unlabelled zones. The others are predicted in blocks.
+_MOST_HELD_CELLS = 30_000_000
+
+
+def train_and_map(
+    zones: pd.DataFrame,
+    table: FeatureTable,
+    examples: pd.DataFrame,
+    features: pd.DataFrame,
+    settings: ModelSettings,
+    workers: int | None = None,
+    **keywords: Any,
+) -> Outcome:
+    """Train on `examples` and map every zone.
+
+    `examples` has `label`, `x`, `y`, perhaps `fold`, and `row`: the zone's position, or -1 for an
+    example of another year. `features` has the same rows. `keywords` go to `models.train`.
+    """
+    columns = [c for c in table.model_columns if features[c].notna().any()]
+    own = examples["row"].to_numpy() >= 0
+    # Positions serve as the index, since a zone may be an example in several years.
+    positions = np.where(own, examples["row"], len(zones) + np.arange(len(examples)))
+    xy = None if table.xy is None else examples[["x", "y"]].to_numpy()
+    context = [c for c in columns if table.described.at[c, "group"] == NEIGHBOURS]
+    defaults = {
+        "xy": xy,
+        "folds": examples["fold"].set_axis(positions) if "fold" in examples else None,
+        "ablations": {"without neighbours": context} if context else None,
+    }
+    given = {
+        k: v.set_axis(positions) if isinstance(v, pd.Series) else v for k, v in keywords.items()
+    }
+    labelled = features[columns].set_axis(positions)
+    training = models.train(
+        labelled,
+        examples["label"].set_axis(positions),
+        settings=settings,
+        workers=workers,
+        **defaults | given,
+    )
+    others = np.setdiff1d(np.flatnonzero(table.mappable), positions)
+    held = np.sort(
+        np.random.default_rng(settings.seed).permutation(others)[
+            : _MOST_HELD_CELLS // len(table.described)
+        ]
+    )
+    described = table.described.loc[columns].dropna(axis=1, how="all")
+    appraisal = appraise(
+        training,
+        pd.concat([labelled, table.take(held)[columns].set_axis(held)]) if len(held) else labelled,
+        xy=None if xy is None or table.xy is None else np.vstack([xy, table.xy[held]]),
+        described=described if described.shape[1] else None,
+        seed=settings.seed,
+        workers=workers,
+    )
+    rest = predict_rows(table, np.setdiff1d(others, held), training.model, appraisal.trust, workers)
+    ids = zones.index.append(features.index)
+
+    def by_id(frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.set_axis(ids[frame.index.to_numpy(int)].rename(zones.index.name))
+
+    return Outcome(
+        assemble_map(zones, table, [appraisal.zones, *rest]),
+        training.metrics | appraisal.metrics,
+        training.model,
+        appraisal.trust,
+        features[own],
+        training,
+        by_id(appraisal.suspects),
+        by_id(appraisal.survey),
+    )
+
+
+def predict_rows(
+    table: FeatureTable, rows: NDArray, model: Any, trust: Any, workers: int | None
+) -> Iterator[pd.DataFrame]:
+    """Predictions for the zones at `rows`, block by block, indexed by position."""
+    if not len(rows):
+        return
+    blocks = np.array_split(rows, -(-len(rows) // table.block_rows))
+    jobs = (
+        (model, trust, table.take(block).reindex(columns=model.columns).set_axis(block), workers)
+        for block in blocks
+    )
+    with progress.task("Predicting", len(rows)) as advance:
+        for predictions in map_on_cluster(_predict_block, jobs):
+            yield predictions
+            advance(len(predictions))
+
+
+def _predict_block(job: tuple[Any, Any, pd.DataFrame, int | None]) -> pd.DataFrame:
+    model, trust, features, workers = job
+    return trust.predict(model, features, workers=workers)
+
+
+def assemble_map(
+    zones: pd.DataFrame, table: FeatureTable, predictions: list[pd.DataFrame]
+) -> pd.DataFrame:
+    """Every zone in order, with its prediction or the reason that it has none."""
+    found = pd.concat(predictions).reindex(range(len(zones))).set_axis(zones.index)
+    if found.index.name in (*found.columns, "status", "area_ha"):
+        found = found.rename_axis(f"{found.index.name}_id")
+    found["status"] = table.status
+    if not isinstance(zones, gpd.GeoDataFrame):
+        return found
+    found["area_ha"] = areas_ha(zones)
+    return gpd.GeoDataFrame(found, geometry=zones.geometry.array)

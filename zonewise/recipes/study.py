@@ -1,0 +1,269 @@
+"""A project at work: its sources opened, its stages kept, and its notes collected."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from zonewise import extract, gee, timeseries
+from zonewise.core.cube import with_status
+from zonewise.core.errors import InputError, NoImageryError, did_you_mean, find_name, listed
+from zonewise.core.fingerprints import fingerprints
+from zonewise.core.indices import CROP_INDICES
+from zonewise.core.periods import Period
+from zonewise.core.pixels import PixelSource
+from zonewise.core.rasters import RasterSource
+from zonewise.core.sources import SourceSettings
+from zonewise.core.store import StageStore, shapes_digest, stage_key
+from zonewise.core.tables import numbers, read_table
+from zonewise.core.vectors import read_vector
+from zonewise.recipes.project import Project
+
+Fitted = TypeVar("Fitted")
+
+
+class Study:
+    """What a recipe works with. It can be sent to another process, which opens its own sources."""
+
+    def __init__(
+        self,
+        project: Project,
+        options: Any,
+        store: StageStore,
+        workers: int | None = None,
+        fitted: dict[str, Any] | None = None,
+    ) -> None:
+        self.project, self.store, self.workers = project, store, workers
+        #: The project's [features] table, as the recipe's own `Options`.
+        self.options = options
+        #: What was fitted without labels, as JSON. It is saved with the model and reused.
+        self.fitted = dict(fitted or {})
+        #: True when a saved model is applied, so that nothing may be fitted anew.
+        self.remapping = fitted is not None
+        #: Sentences for the report.
+        self.notes: list[str] = []
+        #: For each source that was read, what makes its features comparable.
+        self.definitions: dict[str, dict[str, Any]] = {}
+        #: Whatever a recipe wants to keep from one of its steps to a later one.
+        self.kept: dict[str, Any] = {}
+        self._opened: dict[str, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_opened": {}}
+
+    @property
+    def season(self) -> Period | None:
+        return self.project.season.period if self.project.season else None
+
+    def in_year(self, year: int) -> "Study":
+        """The study of another season. It shares this one's notes and all that is fitted."""
+        if year == self.project.year:
+            return self
+        if (key := f"year {year}") not in self._opened:
+            other = self._opened[key] = object.__new__(Study)
+            vars(other).update(vars(self), project=self.project.in_year(year), _opened={})
+        return self._opened[key]
+
+    def narrowed(self, ids: pd.Index) -> "Study":
+        """The study of one partition, which carries only those zones' series."""
+        part = object.__new__(Study)
+        kept = {
+            k: v.sel(zone=ids.to_numpy()) if k.endswith(".series") else v
+            for k, v in self.kept.items()
+        }
+        vars(part).update(vars(self), kept=kept, notes=[], definitions={})
+        return part
+
+    def explain_no_data(self, zones: gpd.GeoDataFrame) -> None:
+        """Raise the reason that no zone has a value."""
+        for name, settings in self.project.sources.items():
+            if settings.kind == "files":
+                self.raster(name).check(zones, ["mean"])
+        raise NoImageryError(
+            f"No zone has a value from {listed(self.project.sources)}. Check the season, the "
+            "cloud mask and the nodata settings."
+        )
+
+    def note(self, *sentences: str) -> None:
+        self.notes += [sentence for sentence in sentences if sentence not in self.notes]
+
+    def fit(self, name: str, compute: Callable[[], Fitted]) -> Fitted:
+        """The value saved with the model under `name`; `compute` gives it the first time."""
+        if name not in self.fitted:
+            self.fitted[name] = compute()
+        return self.fitted[name]
+
+    def source(self, name: str, **defaults: Any) -> SourceSettings:
+        """A source's settings, with the recipe's `defaults` for those that the user left out."""
+        sources = self.project.sources
+        if name not in sources:
+            raise InputError(
+                f"{self.project.origin} has no [sources.{name}]. {did_you_mean(name, sources)}"
+            )
+        given, dated = sources[name], self.project.dated
+        changes = {
+            key: value for key, value in defaults.items() if key not in given.model_fields_set
+        }
+        changes |= {
+            "table": dated(given.table),
+            "vector": dated(given.vector),
+            "asset": dated(given.asset),
+        }
+        if given.files:
+            changes["files"] = [dated(pattern) for pattern in given.files]
+        if orbit := self.fitted.get(f"{name}.orbit"):
+            changes["orbit"] = orbit
+        return given.model_copy(update=changes)
+
+    def raster(self, name: str, **defaults: Any) -> RasterSource:
+        """A `files` or Earth Engine source."""
+        key = f"{name} {defaults}"
+        if key not in self._opened:
+            settings = self.source(name, **defaults)
+            if settings.kind == "files":
+                year = settings.year and self.project.season and self.project.in_year(settings.year)
+                season = year.season.period if year and year.season else self.season
+                opened: RasterSource = extract.LocalSource(settings, season, self.workers)
+            elif settings.kind == "earth-engine":
+                earth_engine = self.project.earth_engine
+                opened = gee.open_source(settings, self.season, earth_engine, extract.reduce_pixels)
+            else:
+                raise InputError(
+                    f"{self.project.origin}: [sources.{name}] must be rasters. Set files or "
+                    f"dataset in place of {settings.kind}."
+                )
+            self._opened[key] = opened
+        return self._opened[key]
+
+    def settle(self, name: str, zones: gpd.GeoDataFrame, **defaults: Any) -> None:
+        """Make the choices that must hold for all zones, before they are cut into partitions."""
+        settings = self.source(name, **defaults)
+        if settings.kind == "table":
+            self.kept[f"{name}.series"] = self._series(name, zones, settings)
+        elif settings.kind == "earth-engine" and settings.facts and settings.facts.decibels:
+            source = self.raster(name, **defaults)
+            source.check(zones, ["mean"])
+            self.fit(f"{name}.orbit", lambda: source.definition().get("orbit"))
+
+    def cube(
+        self, name: str, zones: gpd.GeoDataFrame, stats: Sequence[str] = ("mean",), **defaults: Any
+    ) -> xr.Dataset:
+        """The zone cube of any raster or table source. The user's `stats` add to the recipe's."""
+        settings = self.source(name, **defaults)
+        if settings.kind == "table":
+            whole = self.kept.get(f"{name}.series")
+            cube = (
+                self._series(name, zones, settings)
+                if whole is None
+                else whole.sel(zone=zones.index.to_numpy())
+            )
+        else:
+            stats = list(dict.fromkeys([*stats, *(settings.stats or ())]))
+            cube = self._raster_cube(name, zones, stats, defaults)
+            self.definitions[name] = self.raster(name, **defaults).definition()
+        self.note(*(f"{name}: {note}" for note in cube.attrs["notes"]))
+        return cube
+
+    def _raster_cube(
+        self, name: str, zones: gpd.GeoDataFrame, stats: Sequence[str], defaults: dict[str, Any]
+    ) -> xr.Dataset:
+        years = self.years(zones)
+        if years is None or (years == self.project.year).all():
+            return self.raster(name, **defaults).cube(zones, stats, self.store)
+        # Each zone is seen in its own year, and all are laid on one season's steps.
+        cubes = [
+            self.in_year(int(year)).raster(name, **defaults).cube(group, stats, self.store)
+            for year, group in zones.groupby(years)
+        ]
+        if "time" in cubes[0].dims:
+            steps = min(cube.sizes["time"] for cube in cubes)
+            times = {key: cubes[0][key].variable[:steps] for key in ("time", "time_stop")}
+            cubes = [cube.isel(time=slice(steps)).assign_coords(times) for cube in cubes]
+        notes = [note for cube in cubes for note in cube.attrs["notes"]]
+        joined = xr.concat(cubes, "zone", join="outer", coords="minimal", compat="override")
+        return joined.sel(zone=zones.index.to_numpy()).assign_attrs(notes=notes)
+
+    def _series(self, name: str, zones: gpd.GeoDataFrame, settings: SourceSettings) -> xr.Dataset:
+        cube = timeseries.read_series(
+            settings,
+            zones.index,
+            self.season,
+            years=self.years(zones),
+            days=self.fitted.get(f"{name}.days"),
+            any_year=not self.remapping,
+            optional_indices=(*CROP_INDICES, "LSWI") if settings.indices is None else (),
+        )
+        self.fit(f"{name}.days", lambda: np.asarray(cube.attrs["days"]).tolist())
+        return with_status(cube)
+
+    def years(self, zones: gpd.GeoDataFrame) -> pd.Series | None:
+        """The year of each zone, where the zones have a column for it."""
+        if self.project.zones.year is None:
+            return None
+        origin = (
+            self.project.zones.path if isinstance(self.project.zones.path, str) else "The zones"
+        )
+        years = numbers(zones[find_name(self.project.zones.year, zones.columns, origin)], origin)
+        if years.isna().any() and self.project.year is None:
+            raise InputError(
+                f"{origin}: zone {years.isna().idxmax()} has no year. Fill it in, or add a "
+                "[season]."
+            )
+        return years.fillna(self.project.year or 0).astype(int)
+
+    def pixels(self, name: str, zones: gpd.GeoDataFrame, **defaults: Any) -> PixelSource:
+        return self.raster(name, **defaults).pixels(zones)
+
+    def grids(self, name: str, zones: gpd.GeoDataFrame, **defaults: Any) -> list[PixelSource]:
+        """Like `pixels`, with scattered files each left on its own grid."""
+        source = self.raster(name, **defaults)
+        return source.grids() if isinstance(source, extract.LocalSource) else [source.pixels(zones)]
+
+    def table(self, name: str) -> pd.DataFrame:
+        settings = self.source(name)
+        return read_table(
+            self._location(name, "table"), layer=settings.layer, encoding=settings.encoding
+        )
+
+    def vector(self, name: str) -> gpd.GeoDataFrame:
+        """A `vector` source, or a `table` of points."""
+        return read_vector(self._location(name, "vector"), **self.source(name).reading)
+
+    def _location(self, name: str, kind: str) -> str:
+        settings = self.source(name)
+        location = settings.vector or settings.table
+        if location is None:
+            raise InputError(f'{self.project.origin}: [sources.{name}] needs {kind} = "…".')
+        return location
+
+    def stage(
+        self,
+        zones: gpd.GeoDataFrame,
+        sources: Sequence[str],
+        settings: Any,
+        compute: Callable[[], pd.DataFrame],
+    ) -> pd.DataFrame:
+        """A table of numbers per zone, kept until the zones, the sources or `settings` change."""
+        used = [self.source(name) for name in sources]
+        files = [
+            fingerprints(path)
+            for s in used
+            for path in s.files or filter(None, (s.table, s.vector))
+        ]
+        key = stage_key(
+            shapes_digest(zones), [s.model_dump() for s in used], files, self.season, settings
+        )
+        stage = self.store.get(key)
+        if stage is None:
+            table = compute()
+            stage = {
+                "values": table.to_numpy(np.float32),
+                "columns": np.array(table.columns, str),
+                "notes": np.array(table.attrs.get("notes", []), str),
+            }
+            self.store.put(key, stage)
+        self.note(*stage["notes"].tolist())
+        return pd.DataFrame(stage["values"], zones.index, stage["columns"].tolist())
