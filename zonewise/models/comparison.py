@@ -30,7 +30,7 @@ def cross_fit(
 
         def fit(held_out: np.ndarray) -> Fit:
             whole = fit_without(procedure, sample, held_out, advance)
-            if not isinstance(whole.estimator, Stack):
+            if not (isinstance(whole.estimator, Stack) and held_out.any()):
                 return whole
             found = whole.estimator.part_outputs(sample.table[held_out])
             parts = {

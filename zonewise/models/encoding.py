@@ -15,7 +15,10 @@ MOST_CATEGORIES = 64
 #: Beyond this, squares overflow float32. Such values are fill values, never measurements.
 LARGEST_VALUE = 1e18
 _EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
-_NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_NUMBER_KINDS = {
+    *("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"),
+    *("timedelta64", "timedelta"),
+}
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,9 @@ class Encoding:
     def of(cls, table: pd.DataFrame) -> Self:
         """The encoding that suits `table`."""
         table = _with_text_names(table)
-        _refuse_repeats(list(table.columns))
+        _refuse_repeats(table.columns.tolist())
         categories, dates, spelt = {}, [], []
-        for name, dtype in table.dtypes.items():
-            if types.is_numeric_dtype(dtype) or types.is_timedelta64_dtype(dtype):
-                continue
+        for name in _not_numeric(table):
             kind = types.infer_dtype(table[name], skipna=True)
             if kind in ("datetime64", "datetime", "date"):
                 dates.append(name)
@@ -52,7 +53,7 @@ class Encoding:
                 counts = _as_text(table[name]).value_counts().sort_index()
                 commonest = counts[counts > 1].nlargest(MOST_CATEGORIES)
                 categories[name] = sorted(commonest.index)
-        return cls(list(table.columns), categories, dates, spelt)
+        return cls(table.columns.tolist(), categories, dates, spelt)
 
     @property
     def sources(self) -> dict[str, str]:
@@ -68,10 +69,12 @@ class Encoding:
 
     def apply(self, table: pd.DataFrame) -> pd.DataFrame:
         """The float32 table of `sources`, whatever the order of the columns in `table`."""
-        table = self._own_columns(_with_text_names(table))
-        plain = table.drop(columns=list(self.categories))
-        for name, dtype in plain.dtypes.items():
-            if name in self.dates or not types.is_numeric_dtype(dtype):
+        if table.columns.tolist() != self.columns:
+            table = self._own_columns(_with_text_names(table))
+        plain = table.drop(columns=list(self.categories)) if self.categories else table
+        if converted := {*self.dates, *_not_numeric(plain)}:
+            plain = plain.copy()
+            for name in converted:
                 plain[name] = self._as_numbers(plain[name])
         with np.errstate(over="ignore"):
             parts = [plain.to_numpy(np.float32, na_value=np.nan)]
@@ -83,16 +86,17 @@ class Encoding:
         return pd.DataFrame(matrix, index=table.index, columns=list(self.sources), copy=False)
 
     def _own_columns(self, table: pd.DataFrame) -> pd.DataFrame:
-        present, wanted = set(table.columns), set(self.columns)
+        names = table.columns.tolist()
+        present, wanted = set(names), set(self.columns)
         missing = [name for name in self.columns if name not in present]
         if missing:
-            others = [name for name in table.columns if name not in wanted]
+            others = [name for name in names if name not in wanted]
             hint = f" For {missing[0]!r}: {did_you_mean(missing[0], others)}" if others else ""
             raise InputError(
                 f"The table lacks {len(missing)} of the model's columns: {listed(missing)}. "
                 f"Add them, empty where there is no value.{hint}"
             )
-        _refuse_repeats([name for name in table.columns if name in wanted])
+        _refuse_repeats([name for name in names if name in wanted])
         return table[self.columns]
 
     def _as_numbers(self, column: pd.Series) -> pd.Series:
@@ -112,7 +116,15 @@ class Encoding:
 
 
 def _with_text_names(table: pd.DataFrame) -> pd.DataFrame:
-    return table.set_axis([str(name) for name in table.columns], axis=1)
+    return table.set_axis([str(name) for name in table.columns.tolist()], axis=1)
+
+
+def _not_numeric(table: pd.DataFrame) -> list[str]:
+    dtypes = table.dtypes.tolist()
+    other = {dtype for dtype in set(dtypes) if not types.is_numeric_dtype(dtype)}
+    return [
+        name for name, dtype in zip(table.columns.tolist(), dtypes, strict=True) if dtype in other
+    ]
 
 
 def _refuse_repeats(names: list[str]) -> None:

@@ -4,6 +4,7 @@ A learner is turned into its form as soon as it is fitted and predicts through i
 model and the validated one are the same thing.
 """
 
+import gzip
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -33,7 +34,11 @@ def _as_columns(predicted: np.ndarray, classes: bool) -> np.ndarray:
 
 @dataclass
 class LightGBMForm:
-    """LightGBM's own text format."""
+    """LightGBM's own text format.
+
+    It is gzipped for the checksum: LightGBM can crash on a text that is cut short, or whose line
+    ends were changed on the way.
+    """
 
     booster: Any
     classes: bool
@@ -46,13 +51,14 @@ class LightGBMForm:
         return _as_columns(self.booster.predict(matrix, num_threads=1), self.classes)
 
     def save(self, folder: Path) -> None:
-        (folder / "lightgbm.txt").write_bytes(self.booster.model_to_string().encode())
+        text = self.booster.model_to_string().encode()
+        (folder / "lightgbm.txt.gz").write_bytes(gzip.compress(text, compresslevel=3, mtime=0))
 
     @classmethod
     def load(cls, folder: Path, classes: bool) -> Self:
         import lightgbm
 
-        text = (folder / "lightgbm.txt").read_bytes().decode()
+        text = gzip.decompress((folder / "lightgbm.txt.gz").read_bytes()).decode()
         return cls(lightgbm.Booster(model_str=text), classes)
 
 
@@ -198,11 +204,13 @@ class SvmForm(_ArrayForm):
         return cls(arrays, classes)
 
     def outputs(self, matrix: np.ndarray) -> np.ndarray:
+        return _coupled(self.margins(matrix)) if self.classes else self.margins(matrix)
+
+    def margins(self, matrix: np.ndarray) -> np.ndarray:
         arrays, support = self.arrays, self.arrays["support"].astype(float)
         batches = np.split(matrix.astype(float), range(_KERNEL_ROWS, len(matrix), _KERNEL_ROWS))
         kernels = (np.exp(-arrays["gamma"] * pairwise_distances(b, support) ** 2) for b in batches)
-        margins = np.vstack([kernel @ arrays["weights"] + arrays["bias"] for kernel in kernels])
-        return _coupled(margins) if self.classes else margins
+        return np.vstack([kernel @ arrays["weights"] + arrays["bias"] for kernel in kernels])
 
 
 #: Log-odds for each unit of an SVM's margin. Platt's fit of it would cost five more SVMs.
@@ -241,7 +249,7 @@ def pairwise_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
     """Write named arrays of numbers."""
-    np.savez_compressed(path, **arrays)
+    np.savez(path, **arrays)
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:

@@ -25,6 +25,9 @@ def guess_task(labels: pd.Series) -> str:
 
 def class_codes(labels: Any) -> tuple[np.ndarray, list[Any]]:
     """Each label's position among the sorted classes, and those classes as JSON values."""
+    if isinstance(labels, np.ndarray) and labels.dtype.kind in "iu":
+        distinct, codes = np.unique(labels, return_inverse=True)
+        return codes, distinct.tolist()
     values = pd.Series(labels).astype(object)
     if types.infer_dtype(values) not in _PLAIN_KINDS:
         values = values.map(str)

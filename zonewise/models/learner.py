@@ -72,7 +72,7 @@ class Learner(TableEstimator):
             raise InputError(f"balance cannot be {self.balance!r}. {hint}")
         classes = self._has_classes
         self.used_ = self._used_columns()
-        matrix = table[self.used_].to_numpy()
+        matrix = self._used_matrix(table)
         self.preparation_ = Preparation.of(matrix, self._needs(), self.components)
         self.shares_ = np.bincount(target) / len(target) if classes else np.ones(1)
         self.centre_, self.spread_, self.tilt_ = 0.0, 1.0, 0.0
@@ -105,7 +105,7 @@ class Learner(TableEstimator):
                 self.tilt_ = 1.0
         try:
             estimator.fit(self._as_input(matrix), target, **extras)
-        except ValueError as error:
+        except Exception as error:  # Each library has its own error for a bad parameter.
             # AdaBoost refuses rows on which its first tree is no better than chance.
             if self.learner == "adaboost" and "worse than random" in str(error):
                 return
@@ -141,6 +141,9 @@ class Learner(TableEstimator):
         }
         return [name for name, source in sources.items() if {name, source} & wanted]
 
+    def _used_matrix(self, table: pd.DataFrame) -> np.ndarray:
+        return (table if self.columns is None else table[self.used_]).to_numpy()
+
     def _needs(self) -> str:
         if self.is_named:
             needs = catalogue.entry(self.learner).needs
@@ -157,7 +160,7 @@ class Learner(TableEstimator):
         if not len(table) or (self.form_ is None and self.estimator_ is None):
             constant = self.shares_ if self._has_classes else self.centre_
             return np.full((len(table), self._width), constant)
-        outputs = self._predict(self.preparation_.apply(table[self.used_].to_numpy()))
+        outputs = self._predict(self.preparation_.apply(self._used_matrix(table)))
         if self._has_classes:
             return tilted(outputs, self.shares_, self.tilt_)
         return outputs * self.spread_ + self.centre_

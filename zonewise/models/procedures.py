@@ -9,6 +9,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 from zonewise.core.errors import InputError, find_name
 from zonewise.models.base import TableEstimator
 from zonewise.models.blend import MEMBERS, TILT, Blend, BlendClassifier, BlendRegressor
+from zonewise.models.catalogue import entry
 from zonewise.models.encoding import Encoding
 from zonewise.models.learner import Learner, make_learner
 from zonewise.models.settings import PAPER_LEARNERS, ModelSettings
@@ -85,6 +86,7 @@ class Procedures:
         candidate = given if isinstance(given, Candidate) else Candidate(given)
         learner, params = candidate.learner, candidate.params or {}
         if isinstance(learner, str):
+            entry(learner)  # Refuses an unknown name before any fit.
             params = settings.parameters.get(learner, {}) | params
         elif not hasattr(learner, "get_params"):
             raise InputError(

@@ -111,17 +111,13 @@ class Stack(TableEstimator):
         best = sorted(found, key=lambda name: -self.inner_scores_[name])[: self.keep]
         self.members_: dict[str, Learner] = {name: found[name][2].estimator for name in best}
 
-        stacked = sample._replace(table=pd.DataFrame(np.hstack([found[name][1] for name in best])))
-        self.metas_ = {
-            name: fit_without(self._meta(name), stacked, everything) for name in META_LEARNERS
-        }
-        self.meta_: Learner = self.metas_[self.meta_learner].estimator
+        self.stacked_ = sample._replace(table=pd.DataFrame(np.hstack([found[n][1] for n in best])))
+        self.meta_: Learner = self._fit_meta(self.meta_learner).estimator
 
-    def _meta(self, name: str) -> Learner:
-        params = META_LEARNERS[name]
-        return make_learner(
-            self._has_classes, name, params=params, trees=self.trees, random_state=self.seed_
-        )
+    def _fit_meta(self, name: str) -> Fit:
+        options = {"params": META_LEARNERS[name], "trees": self.trees, "random_state": self.seed_}
+        meta = make_learner(self._has_classes, name, **options)
+        return fit_without(meta, self.stacked_, np.zeros(len(self.stacked_.target), bool))
 
     def _stacked(self, table: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(np.hstack([member.outputs(table) for member in self.members_.values()]))
@@ -133,7 +129,7 @@ class Stack(TableEstimator):
         """Outputs and fitting time of every candidate, and of the stack under each meta-learner."""
         stacked = self._stacked(table)
         parts = {name: (fit, table) for name, fit in self.candidates_.items()}
-        parts |= {f"stack under {name}": (fit, stacked) for name, fit in self.metas_.items()}
+        parts |= {f"stack under {name}": (self._fit_meta(name), stacked) for name in META_LEARNERS}
         return {
             name: (fit.estimator.outputs(rows), fit.seconds) for name, (fit, rows) in parts.items()
         }

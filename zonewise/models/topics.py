@@ -1,0 +1,193 @@
+"""Latent Dirichlet allocation by collapsed Gibbs sampling (Griffiths and Steyvers 2004)."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import numba
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from zonewise.core.errors import InputError
+from zonewise.core.progress import task
+from zonewise.models.forms import read_arrays, write_arrays
+
+FORMAT = 1
+_FOLD_IN_ROUNDS = 50
+
+
+class TopicModel(TransformerMixin, BaseEstimator):
+    """Topics of a table of word counts, and each document's mix of them. No label is used.
+
+    A word's topic is drawn with chance ∝ (n_dk + α)(n_kw + β) / (n_k + Vβ), where V counts the
+    words that occur. The topics are the mean of the last fifth of the sweeps. Mixes are then
+    computed with the topics held fixed, so old and new documents are treated alike.
+
+    Parameters
+    ----------
+    topics
+        How many.
+    alpha, beta
+        The Dirichlet priors of a document's mix and of a topic's words.
+    sweeps
+        Passes over all words.
+
+    Attributes
+    ----------
+    words_
+        The columns that occur.
+    counts_
+        How often each of those was drawn from each topic, (words, topics). The largest topic
+        comes first.
+    """
+
+    def __init__(
+        self,
+        topics: int = 6,
+        *,
+        alpha: float = 0.2,
+        beta: float = 0.01,
+        sweeps: int = 300,
+        random_state: int = 0,
+    ) -> None:
+        self.topics = topics
+        self.alpha = alpha
+        self.beta = beta
+        self.sweeps = sweeps
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the topics of `X`, whole counts over (documents, words), sparse or dense."""
+        if not (1 <= self.topics <= 255 and self.sweeps >= 1 and min(self.alpha, self.beta) > 0):
+            raise InputError("Give 1 to 255 topics, at least one sweep, and priors above 0.")
+        counts = _as_counts(X)
+        if not counts.nnz:
+            raise InputError("No document has a word, so there are no topics. Check the counts.")
+        self.n_features_in_ = counts.shape[1]
+        self.words_, column = np.unique(counts.indices, return_inverse=True)
+        word = np.repeat(column.astype(np.int32), counts.data)
+        starts = np.r_[0, np.cumsum(counts.data)][counts.indptr]
+        random = np.random.default_rng(self.random_state)
+        topic = random.integers(self.topics, size=len(word), dtype=np.uint8)
+        by_word = np.zeros((len(self.words_), self.topics), np.int32)
+        np.add.at(by_word, (word, topic), 1)
+
+        total, kept = np.zeros(by_word.shape), max(1, self.sweeps // 5)
+        with task("Finding topics", self.sweeps) as advance:
+            for remaining in range(self.sweeps, 0, -1):
+                chances = random.random(len(word), np.float32)
+                _sweep(starts, word, topic, by_word, chances, self.alpha, self.beta)
+                if remaining <= kept:
+                    total += by_word
+                advance(1)
+        self.counts_ = (total[:, np.argsort(-total.sum(axis=0))] / kept).astype(np.float32)
+        return self
+
+    @property
+    def components_(self) -> np.ndarray:
+        """The chance of each of `words_` in each topic, (topics, words)."""
+        smoothed = self.counts_.T.astype(float) + self.beta
+        return smoothed / smoothed.sum(axis=1, keepdims=True)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Each document's share of each topic. One with no known word has NaN."""
+        counts = _as_counts(X)
+        if counts.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"The topics were found among {self.n_features_in_:,} words, but these counts have "
+                f"{counts.shape[1]:,}. Use the same blocks, or fit the topics again."
+            )
+        counts = counts[:, self.words_]
+        chances = np.ascontiguousarray(self.components_.T)
+        return _mixes(counts.indptr, counts.indices, counts.data, chances, self.alpha)
+
+    def save(self, folder: Path) -> None:
+        """Write the topics as plain arrays."""
+        settings = {name: np.array(value) for name, value in self.get_params().items()}
+        learned = {"words": self.words_, "counts": self.counts_, "width": self.n_features_in_}
+        write_arrays(Path(folder) / "topics.npz", {"format": FORMAT} | settings | learned)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Read what `save` wrote."""
+        stored = read_arrays(Path(folder) / "topics.npz")
+        if stored.pop("format") > FORMAT:
+            raise InputError(f"The topics in {folder} are from a later Zonewise. Upgrade it.")
+        words, counts, width = (stored.pop(name) for name in ("words", "counts", "width"))
+        model = cls(**{name: value.item() for name, value in stored.items()})
+        model.words_, model.counts_, model.n_features_in_ = words, counts, int(width)
+        return model
+
+
+def _as_counts(X: Any) -> sparse.csr_array:
+    counts = sparse.csr_array(X if sparse.issparse(X) else np.asarray(X))
+    if not ((counts.data >= 0) & (counts.data % 1 == 0)).all():
+        raise InputError("Topics need counts of words: whole numbers from 0 up.")
+    counts = counts.astype(np.int64)
+    counts.eliminate_zeros()
+    return counts
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _sweep(
+    starts: np.ndarray,
+    words: np.ndarray,
+    topics: np.ndarray,
+    by_word: np.ndarray,
+    chances: np.ndarray,
+    alpha: float,
+    beta: float,
+) -> None:
+    """Draw each word's topic once, given all the others."""
+    count = by_word.shape[1]
+    size = by_word.sum(axis=0) + beta * len(by_word)
+    in_document, running = np.empty(count), np.empty(count)
+    for document in range(len(starts) - 1):
+        in_document[:] = alpha
+        for at in range(starts[document], starts[document + 1]):
+            in_document[topics[at]] += 1
+        weight = in_document / size
+        for at in range(starts[document], starts[document + 1]):
+            word, old = words[at], topics[at]
+            # The counts change only if the topic does, which after a few sweeps is seldom.
+            held, weight[old] = weight[old], (in_document[old] - 1) / (size[old] - 1)
+            total = 0.0
+            for topic in range(count):
+                total += weight[topic] * (by_word[word, topic] - (topic == old) + beta)
+                running[topic] = total
+            drawn, new = chances[at] * total, 0
+            for topic in range(count - 1):
+                new += running[topic] <= drawn
+            if new == old:
+                weight[old] = held
+                continue
+            topics[at] = new
+            by_word[word, old] -= 1
+            by_word[word, new] += 1
+            in_document[old] -= 1
+            in_document[new] += 1
+            size[old] -= 1
+            size[new] += 1
+            weight[new] = in_document[new] / size[new]
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _mixes(
+    starts: np.ndarray, words: np.ndarray, counts: np.ndarray, chances: np.ndarray, alpha: float
+) -> np.ndarray:
+    """The fixed point of θ_k ∝ α + Σ_w n_w θ_k φ_kw / Σ_j θ_j φ_jw."""
+    topics = chances.shape[1]
+    mixes = np.full((len(starts) - 1, topics), np.nan)
+    for document in np.flatnonzero(starts[1:] > starts[:-1]):
+        mix = np.full(topics, 1 / topics)
+        for _ in range(_FOLD_IN_ROUNDS):
+            drawn = np.full(topics, alpha)
+            for at in range(starts[document], starts[document + 1]):
+                total = 0.0
+                for topic in range(topics):
+                    total += mix[topic] * chances[words[at], topic]
+                for topic in range(topics):
+                    drawn[topic] += counts[at] / total * mix[topic] * chances[words[at], topic]
+            mix = drawn / drawn.sum()
+        mixes[document] = mix
+    return mixes
