@@ -1,1 +1,15 @@
+from .asset_ids import is_asset as is_asset
+from .assets import Exported as Exported
+from .doctor import Finding as Finding
+from .doctor import live_check as live_check
+from .errors import EarthEngineError as EarthEngineError
+from .images import composite as composite
+from .images import composites as composites
+from .map_export import check_export as check_export
+from .map_export import export_map as export_map
+from .raster_export import export_raster as export_raster
+from .session import connect as connect
 from .settings import EarthEngineSettings as EarthEngineSettings
+from .source import open_source as open_source
+from .tables import read_zones as read_zones
+from .view import explore as explore

@@ -1,0 +1,72 @@
+import json
+
+import ee
+import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from tests.gee.standin import PROJECT
+from zonewise import gee
+from zonewise.core.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("message", "status", "cure"),
+    [
+        ("Request had invalid authentication credentials.", 400, "earthengine authenticate"),
+        ("Project p is not registered to use Earth Engine.", 403, "Register it"),
+        ("Google Earth Engine API has not been used in project p before.", 403, "Register it"),
+        ("Caller does not have required permission to use project p.", 403, "earthengine.writer"),
+        ("Project 'projects/p' not found or deleted.", 400, "no such Cloud project"),
+    ],
+)
+def test_each_refusal_has_its_cure(earth_engine, message, status, cure):
+    earth_engine.fail("algorithms", message, status)
+    with pytest.raises(gee.EarthEngineError, match=cure):
+        gee.connect(project=PROJECT)
+    assert gee.connect(project=PROJECT) == PROJECT
+    assert ee.Image.constant(1).getInfo()["type"] == "Image"
+
+
+def test_not_signed_in_never_prompts(earth_engine, monkeypatch):
+    def no_credentials(*_, **__):
+        raise ee.EEException("Please authorize access to your Earth Engine account by running\n\n…")
+
+    monkeypatch.setattr(ee, "Initialize", no_credentials)
+    with pytest.raises(gee.EarthEngineError, match=r"not signed in.*key_file"):
+        gee.connect(project=PROJECT)
+
+
+def test_no_project(earth_engine):
+    with pytest.raises(gee.EarthEngineError, match="No Cloud project is named"):
+        gee.connect()
+
+
+def test_a_running_session_is_kept(earth_engine):
+    ee.Initialize(project="notebook-project")
+    assert gee.connect() == "notebook-project" and len(earth_engine.credentials) == 1
+    assert gee.connect(project=PROJECT, endpoint=earth_engine.url) == PROJECT
+    assert earth_engine.credentials[1] != "persistent"
+
+
+def test_a_service_account_key_gives_the_credentials_and_the_project(earth_engine, tmp_path):
+    private = rsa.generate_private_key(65537, 2048).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    key = {
+        "client_email": "robot@example.invalid",
+        "project_id": "robot-project",
+        "private_key": private.decode(),
+        "token_uri": f"{earth_engine.url}/token",
+    }
+    (tmp_path / "key.json").write_text(json.dumps(key))
+    assert gee.connect(key_file=tmp_path / "key.json") == "robot-project"
+    assert earth_engine.credentials[0].service_account_email == "robot@example.invalid"
+
+
+@pytest.mark.parametrize("content", ["", "[]", '{"client_email": "a"}', None])
+def test_a_bad_key_is_named(earth_engine, tmp_path, content):
+    if content is not None:
+        (tmp_path / "key.json").write_text(content)
+    with pytest.raises(InputError, match=r"key\.json (is not a service account|does not exist)"):
+        gee.connect(key_file=tmp_path / "key.json")

@@ -1,0 +1,77 @@
+"""The composites as `ee` objects, for users' own scripts and maps."""
+
+from datetime import UTC, date
+from typing import Any
+
+import ee
+import pandas as pd
+import shapely
+
+from zonewise.core.geometry import WGS84, clean_shapes
+from zonewise.core.periods import Period
+from zonewise.core.sources import SourceSettings
+from zonewise.core.zones import as_zones
+from zonewise.gee.errors import explained
+from zonewise.gee.imagery import Imagery
+from zonewise.gee.outlines import rectangle
+from zonewise.gee.scenes import Scenes
+from zonewise.gee.session import connect
+from zonewise.gee.survey import take_survey
+
+Day = str | date | None
+
+
+def composite(
+    dataset: Any, region: Any, start: Day = None, end: Day = None, **options: Any
+) -> ee.Image:
+    """One masked and scaled composite, with its indices.
+
+    Parameters
+    ----------
+    dataset
+        A dataset's key such as "sentinel-2", an asset's ID, or an ``ee`` image or collection.
+    region
+        Zones, a path to them, or an ``ee`` geometry or collection. It chooses the scenes; the
+        image is not clipped to it.
+    start, end
+        The first and last day. Layers with no date need neither.
+    **options
+        Any key of a source, such as ``bands``, ``indices``, ``clouds`` or ``orbit``.
+
+    Returns
+    -------
+    ee.Image
+        Float bands, then indices. Like any composite it has no grid: give one when reducing.
+    """
+    return _images(dataset, region, start, end, options | {"step": "season"})[0]
+
+
+def composites(
+    dataset: Any, region: Any, start: Day = None, end: Day = None, **options: Any
+) -> ee.ImageCollection:
+    """One `composite` for each ``step`` of the season, each with its ``system:time_start``."""
+    return ee.ImageCollection(_images(dataset, region, start, end, options))
+
+
+@explained()
+def _images(dataset: Any, region: Any, start: Day, end: Day, options: dict[str, Any]) -> list[Any]:
+    connect()
+    is_key = isinstance(dataset, str) and "/" not in dataset
+    given = {"dataset" if is_key else "asset": dataset} | options
+    days = [pd.Timestamp(day).date() for day in (start, end or start) if day]
+    season = Period.of_days(days[0], days[-1]) if days else None
+    scenes = Scenes(SourceSettings.parse(given, "composite"), season)
+    if not isinstance(region, ee.ComputedObject):
+        region = rectangle(shapely.total_bounds(clean_shapes(as_zones(region), WGS84)))
+    imagery = Imagery(scenes, take_survey(scenes, region, scenes.settings.orbit))
+    images = []
+    for period in scenes.periods:
+        image: Any = (
+            imagery.finished(imagery.stored(period, region)).rename(imagery.names).toFloat()
+        )
+        if period:
+            image = image.set(
+                "system:time_start", period.start.replace(tzinfo=UTC).timestamp() * 1e3
+            )
+        images.append(image)
+    return images

@@ -1,0 +1,240 @@
+"""An Earth Engine source, as recipes use it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import shapely
+import xarray as xr
+from affine import Affine
+from numpy.typing import NDArray
+
+from zonewise.core.cube import make_cube
+from zonewise.core.errors import InputError, listed
+from zonewise.core.formulas import bands_of
+from zonewise.core.geometry import WGS84, centres_lonlat, clean_shapes
+from zonewise.core.periods import Period
+from zonewise.core.pixels import PixelSource
+from zonewise.core.sources import SourceSettings
+from zonewise.core.statistics import check_statistics
+from zonewise.core.store import StageStore
+from zonewise.gee.batches import Stage
+from zonewise.gee.errors import explained
+from zonewise.gee.imagery import Imagery
+from zonewise.gee.lattice import Lattice, utm_codes
+from zonewise.gee.outlines import rectangle
+from zonewise.gee.reduction import ReducePixels, Reduction
+from zonewise.gee.scenes import Scenes
+from zonewise.gee.session import connect
+from zonewise.gee.settings import EarthEngineSettings
+from zonewise.gee.survey import take_survey
+from zonewise.gee.throttle import Throttle
+from zonewise.gee.windows import FetchedWindows
+
+
+def open_source(
+    settings: SourceSettings,
+    season: Period | None,
+    earth_engine: EarthEngineSettings,
+    reduce_pixels: ReducePixels,
+) -> "EarthEngineSource":
+    """Open a source for a season, without any request. It signs in on first use.
+
+    `reduce_pixels` is `zonewise.extract.reduce_pixels`, which takes the statistics that Earth
+    Engine cannot weight by area.
+    """
+    return EarthEngineSource(Scenes(settings, season), earth_engine, reduce_pixels)
+
+
+class EarthEngineSource:
+    """Implements `zonewise.core.rasters.RasterSource`."""
+
+    def __init__(
+        self, scenes: Scenes, earth_engine: EarthEngineSettings, reduce_pixels: ReducePixels
+    ) -> None:
+        self.scenes, self.settings = scenes, scenes.settings
+        self._earth_engine, self._reduce_pixels = earth_engine, reduce_pixels
+        self._throttle = Throttle(earth_engine.workers)
+        self._surveyed: dict[tuple[float, ...], Imagery] = {}
+        facts = scenes.facts
+        if facts and facts.counts and (self.settings.pixel_m or self.settings.crs):
+            raise InputError(
+                f"{facts.title} counts per cell, and adds up on its own grid only. Remove pixel_m "
+                "and crs from the source."
+            )
+
+    @explained()
+    def check(self, zones: gpd.GeoDataFrame, stats: Sequence[str]) -> list[str]:
+        imagery = self._imagery(zones)
+        parts = [part for _, part in self._reductions(zones, stats, imagery)]
+        counts, title = imagery.survey.counts, self.scenes.title
+        periods = f" in {_counted(len(counts), 'period')}" if self.scenes.step else ""
+        orbit = f", {imagery.survey.orbit} pass" if self.scenes.is_radar else ""
+        requests = 1 + sum(part.requests() for part in parts)
+        return [
+            f"{title} on Earth Engine: {_counted(sum(counts.values()), 'image')}{periods}{orbit}, "
+            f"at {parts[0].lattice.pixel_m:,.0f} m, for {listed(imagery.names, 24)}.",
+            f"It takes {_counted(requests, 'request')}, up to {self._throttle.workers} at a time.",
+            *imagery.notes,
+        ]
+
+    @explained()
+    def cube(
+        self, zones: gpd.GeoDataFrame, stats: Sequence[str], store: StageStore | None = None
+    ) -> xr.Dataset:
+        imagery, stats = self._imagery(zones), check_statistics(stats)
+        cube = _Collector(len(zones), imagery, stats)
+        for positions, part in self._reductions(zones, stats, imagery):
+            cube.positions = positions
+            part.run(store or StageStore(), cube.receive)
+        for name in {"count", "sum"} & set(stats):
+            # A point is one pixel, of whatever size.
+            has_area = shapely.get_dimensions(zones.geometry.array) > 0
+            cube.values[name][has_area] *= self._own_pixels(imagery)
+        return cube.finish(zones)
+
+    @explained()
+    def pixels(self, zones: gpd.GeoDataFrame) -> PixelSource:
+        imagery = self._imagery(zones)
+        lattice, _ = max(self._lattices(zones, imagery), key=lambda pair: len(pair[1]))
+        grid = lattice.grid_over(shapely.total_bounds(clean_shapes(zones, lattice.crs)))
+        return FetchedWindows(imagery, grid, lattice.code, self._throttle)
+
+    def definition(self) -> dict[str, Any]:
+        """What makes features comparable. It is whole once the source has been used."""
+        settings = self.settings
+        given = {
+            "from": "earth-engine",
+            "dataset": settings.dataset,
+            "asset": settings.asset if isinstance(settings.asset, str) else None,
+        }
+        if not self._surveyed:
+            return given
+        imagery = next(iter(self._surveyed.values()))
+        return given | {
+            "bands": imagery.bands,
+            "indices": list(imagery.indices),
+            "step": self.scenes.step,
+            "composite": imagery.composite,
+            "mask": imagery.mask and imagery.mask.model_dump(exclude_none=True),
+            "orbit": imagery.survey.orbit if self.scenes.is_radar else None,
+            "pixel_m": round(self._native(imagery).pixel_m, 2),
+            "version": imagery.survey.version,
+        }
+
+    def _imagery(self, zones: gpd.GeoDataFrame) -> Imagery:
+        bounds = tuple(shapely.total_bounds(clean_shapes(zones, WGS84)))
+        if np.isnan(bounds).any():
+            raise InputError("None of the zones has a geometry. Check the file, or the layer.")
+        if bounds not in self._surveyed:
+            connect(self._earth_engine)
+            # The radar pass that was chosen first holds for all later zones.
+            earlier = [imagery.survey.orbit for imagery in self._surveyed.values()]
+            survey = take_survey(self.scenes, rectangle(bounds), [*earlier, self.settings.orbit][0])
+            self._surveyed[bounds] = Imagery(self.scenes, survey)
+        return self._surveyed[bounds]
+
+    def _native(self, imagery: Imagery) -> Lattice:
+        """The lattice to compute on. A UTM one stands for those of all UTM zones."""
+        settings, facts, described = self.settings, self.scenes.facts, imagery.survey.bands
+        if facts and facts.utm:
+            own = Lattice.at_origin(32631, facts.pixel_m)
+        else:
+            names = [name for name in imagery.read_names if name in described] or list(described)
+            lattices = [Lattice.of_band(described[name]) for name in names]
+            own = min(lattices, key=lambda lattice: abs(lattice.transform.determinant))
+        pixel_m = settings.pixel_m or (facts.pixel_m if facts and own.is_default else None)
+        if own.is_default and not pixel_m:
+            raise InputError(
+                f"{self.scenes.title} is a computed image with no grid of its own. Set pixel_m "
+                "in the source, such as pixel_m = 30."
+            )
+        if pixel_m or settings.crs:
+            return Lattice.at_origin(settings.crs or 32631, pixel_m or own.pixel_m)
+        return own
+
+    def _own_pixels(self, imagery: Imagery) -> NDArray[np.float32]:
+        """Each layer's own pixels per pixel of the lattice. A 20 m band counts 20 m pixels."""
+        side, described = self._native(imagery).pixel_m, imagery.survey.bands
+        ratios = dict.fromkeys(imagery.read_names, 1.0)
+        for name in () if self.settings.pixel_m else ratios.keys() & described.keys():
+            if not (own := Lattice.of_band(described[name])).is_default:
+                ratios[name] = min(1.0, side / own.pixel_m) ** 2
+        layers = [[name] for name in imagery.bands] + [*map(bands_of, imagery.indices.values())]
+        return np.array([max(ratios[name] for name in bands) for bands in layers], np.float32)
+
+    def _lattices(self, zones: gpd.GeoDataFrame, imagery: Imagery) -> list[tuple[Lattice, NDArray]]:
+        """Each lattice with the positions of its zones."""
+        native, lonlat = self._native(imagery), centres_lonlat(zones)
+        placed = np.flatnonzero(np.isfinite(lonlat).all(axis=1))
+        facts = self.scenes.facts
+        is_fixed = self.scenes.image is not None and not self.settings.pixel_m
+        if self.settings.crs or not native.is_utm or (is_fixed and not (facts and facts.utm)):
+            return [(native, placed)]
+        codes = utm_codes(lonlat[placed])
+        t = native.transform
+        if t.c or t.f:
+            # The images' own offset is kept, so their own false northing must be too.
+            codes = codes % 100 + int(native.code[5:8]) * 100
+        near_origin = Affine(t.a, t.b, t.c % t.a, t.d, t.e, t.f % abs(t.e))
+        return [
+            (Lattice(f"EPSG:{code}", near_origin), placed[codes == code])
+            for code in np.unique(codes)
+        ]
+
+    def _reductions(
+        self, zones: gpd.GeoDataFrame, stats: Sequence[str], imagery: Imagery
+    ) -> list[tuple[NDArray, Reduction]]:
+        shared = self._throttle, self._reduce_pixels
+        return [
+            (at, Reduction(zones.geometry.iloc[at], stats, imagery, lattice, *shared))
+            for lattice, at in self._lattices(zones, imagery)
+        ]
+
+
+class _Collector:
+    """Puts stages in their places in the cube. `positions` are those of the current lattice."""
+
+    def __init__(self, zones: int, imagery: Imagery, stats: Sequence[str]) -> None:
+        self.imagery, self.stats = imagery, stats
+        self.positions: NDArray = np.arange(zones)
+        self.steps = {period: step for step, period in enumerate(imagery.scenes.periods)}
+        self.shape = zones, len(self.steps), len(imagery.names)
+        self.values: dict[str, NDArray] = {
+            name: np.full(self.shape, 0 if name == "count" else np.nan, np.float32)
+            for name in stats
+            if name != "shares"
+        }
+        self.shares: dict[float, NDArray] = {}
+
+    def receive(self, members: NDArray, period: Period | None, stage: Stage) -> None:
+        place = self.positions[members], self.steps[period]
+        for name, array in self.values.items():
+            array[place] = stage[name]
+        for column, code in enumerate(stage["classes"] if "shares" in self.stats else ()):
+            if code not in self.shares:
+                self.shares[code] = np.zeros(self.shape, np.float32)
+            self.shares[code][place] = np.nan_to_num(stage["shares"][..., column])
+
+    def finish(self, zones: gpd.GeoDataFrame) -> xr.Dataset:
+        classes = sorted(code for code, shares in self.shares.items() if shares.any())
+        if "shares" in self.stats:
+            shares = np.zeros((*self.shape, len(classes)), np.float32)
+            for column, code in enumerate(classes):
+                shares[..., column] = self.shares[code]
+            shares[~shares.any(axis=-1)] = np.nan
+            self.values["shares"] = shares
+        return make_cube(
+            {name: self.values[name] for name in self.stats},
+            zones.index,
+            list(self.steps),
+            self.imagery.names,
+            covered=np.where(np.isfinite(centres_lonlat(zones)[:, 0]), 1.0, np.nan),
+            classes=classes,
+            notes=self.imagery.notes,
+        )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
