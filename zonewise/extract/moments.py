@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from zonewise.extract.coverage import Coverage
 
 _WEIGHT, _MEAN, _SQUARES, _LOW, _HIGH = range(5)
-# Sums may be reordered, which lets them use vector instructions. NaN keeps its meaning.
-_REORDER = {"reassoc", "contract", "nsz"}
+#: A centre, and the sums of the weights and of the first and second powers about it.
+_Sums = tuple[float, float, float, float]
 
 
 class Moments:
@@ -48,33 +48,48 @@ class Moments:
         return values
 
 
-@njit(cache=True, nogil=True, fastmath=_REORDER, error_model="numpy")
+@njit(cache=True, nogil=True, fastmath={"contract"}, inline="always")
+def _with_pixel(sums: _Sums, value: float, weight: float) -> _Sums:
+    """Sums are taken about the zone's first value, or a small spread would be lost in rounding."""
+    centre, total, first, second = sums
+    step = value - centre
+    if not np.isnan(step):
+        weighted = weight * step
+        return centre, total + weight, first + weighted, second + weighted * step
+    if not np.isnan(value):
+        return value, weight, 0.0, 0.0
+    return sums
+
+
+@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+def _store(sums: _Sums, part: NDArray, zone: int, layer: int) -> None:
+    centre, total, first, second = sums
+    part[_WEIGHT, zone, layer] = total
+    part[_MEAN, zone, layer] = centre + first / total
+    part[_SQUARES, zone, layer] = max(second - first * first / total, 0.0)
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
 def _spread(
     layers: NDArray, starts: NDArray, cells: NDArray, weights: NDArray, part: NDArray
 ) -> None:
-    for layer in range(len(layers)):
-        values = layers[layer]
+    """Four layers go side by side, since one alone would wait on each of its own additions."""
+    last = len(layers) - 1
+    for a in range(0, len(layers), 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        in_a, in_b, in_c, in_d = layers[a], layers[b], layers[c], layers[d]
         for zone in range(len(starts) - 1):
-            start, stop = starts[zone], starts[zone + 1]
-            while start < stop and np.isnan(values[cells[start]]):
-                start += 1
-            # Sums are taken about one of the zone's own values, or a small spread would be lost.
-            centre = values[cells[(start + stop) // 2]] if start < stop else 0.0
-            if np.isnan(centre):
-                centre = values[cells[start]]
-            total = first = second = 0.0
-            for i in range(np.uint64(start), np.uint64(stop)):
-                step, weight = values[cells[i]] - centre, weights[i]
-                missing = np.isnan(step)
-                weight = 0.0 if missing else weight
-                step = 0.0 if missing else step
-                total += weight
-                first += weight * step
-                second += weight * step * step
-            shift = first / total
-            part[_WEIGHT, zone, layer] = total
-            part[_MEAN, zone, layer] = centre + shift
-            part[_SQUARES, zone, layer] = max(second - first * shift, 0.0)
+            of_a = of_b = of_c = of_d = (np.nan, 0.0, 0.0, 0.0)
+            for i in range(np.uint64(starts[zone]), np.uint64(starts[zone + 1])):
+                cell, weight = cells[i], weights[i]
+                of_a = _with_pixel(of_a, in_a[cell], weight)
+                of_b = _with_pixel(of_b, in_b[cell], weight)
+                of_c = _with_pixel(of_c, in_c[cell], weight)
+                of_d = _with_pixel(of_d, in_d[cell], weight)
+            _store(of_a, part, zone, a)
+            _store(of_b, part, zone, b)
+            _store(of_c, part, zone, c)
+            _store(of_d, part, zone, d)
 
 
 @njit(cache=True, nogil=True)
