@@ -136,7 +136,7 @@ def regions():
     rows = []
     for region, size in zones["region"].value_counts().items():
         away = (zones["region"] == region).to_numpy()
-        found = appraised(zones, features, xy, NO_BASELINES, ~away)[1].result.zones[away]
+        found = appraised(zones, features, xy, QUICK, ~away)[1].result.zones[away]
         label, inside = zones["label"][away], found["applicable"].to_numpy(bool)
         wrong = (found["predicted"] != label).to_numpy()
         in_set = zip(label, found["prediction_set"].str.split(" | ", regex=False), strict=True)
@@ -151,7 +151,7 @@ def regions():
                 "Calibration error": calibration_error(found["probability"].to_numpy(), ~wrong),
             }
         )
-    print_table("A region of central-asia-ndvi held out", rows)
+    print_table("A region of central-asia-ndvi held out, at quick effort", rows)
 
 
 def suspects():
@@ -171,7 +171,7 @@ def suspects():
     print_table("5% of the labels of matogrosso-modis flipped", rows)
 
 
-def survey(start=200, rounds=8, budgets=(1000, 1500, 2000)):
+def survey(start=200, rounds=7, budgets=(1000, 1500, 2000)):
     if not has_data("central-asia-ndvi"):
         return
     zones, features, xy = public_set("central-asia-ndvi")

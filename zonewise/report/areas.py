@@ -64,7 +64,7 @@ def assessment_section(
             "Checked": rows["checked"].astype(int),
             f"Mapped ({unit})": rows["mapped_area"],
             f"Estimated ({unit})": with_interval("area", None),
-            "± 1.96 SE": rows["area_margin"],
+            "± 1.96 SE": rows["area_margin"].round(6),
             "User's accuracy": with_interval("users_accuracy", ".0%"),
             "Producer's accuracy": with_interval("producers_accuracy", ".0%"),
         }

@@ -83,7 +83,8 @@ class Chart(Block):
 
     def draw_diagonal(self) -> None:
         ends = [max(self.x.low, self.y.low), min(self.x.high, self.y.high)]
-        self.draw("guide", ends, ends, "#7a828a")
+        if ends[0] < ends[1]:
+            self.draw("guide", ends, ends, "#7a828a")
 
 
 def line_chart(
@@ -203,7 +204,7 @@ def _index_axis(index: pd.Index, label: str, width: int) -> tuple[NDArray[np.flo
     texts: Sequence[str]
     if isinstance(index, pd.DatetimeIndex) and len(index) > 1:
         first, last = index.min(), index.max()
-        months = pd.date_range(first.normalize(), last, freq="MS", inclusive="right")
+        months = pd.date_range(first, last, freq="MS")
         dates = months if len(months) > 2 else index
         days = (last - first).days
         texts = list(dates.strftime("%d %b" if dates is index else "%b" if days < 370 else "%b %Y"))

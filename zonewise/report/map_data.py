@@ -33,6 +33,7 @@ _TITLES = {
     "predicted": "Predicted",
     "probability": "Probability",
     "prediction_set": "Prediction set",
+    "set_size": "Set size",
     "lower": "At least",
     "upper": "At most",
     "label": "Label",
@@ -40,6 +41,7 @@ _TITLES = {
     "applicable": "Applicable",
     "dissimilarity": "Dissimilarity",
     "reasons": "Main reasons",
+    "area_ha": "Area (ha)",
     "status": "Status",
 }
 _APPLICABILITY = "Outside, the inputs are unlike any that the model learned from."

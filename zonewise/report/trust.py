@@ -30,7 +30,7 @@ def trust_sections(metrics: Metrics, colours: Colours) -> list[Section]:
 
 def _sets(trust: Metrics, colours: Colours) -> list[Block | str]:
     calibration = trust["calibration"]
-    bins = pd.DataFrame(calibration["bins"]).set_index("probability")["accuracy"]
+    bins = (100 * pd.DataFrame(calibration["bins"])).set_index("probability")["accuracy"]
     sizes = pd.Series(trust["set_sizes"])
     sizes.index = [counted(int(size), "class", "classes") for size in sizes.index]
     rows = pd.DataFrame(trust["per_class"]).sort_values("labels", ascending=False, kind="stable")
@@ -43,10 +43,11 @@ def _sets(trust: Metrics, colours: Colours) -> list[Block | str]:
         }
     )
     reliability = line_chart(
-        100 * bins,
+        bins,
         "Stated probability against how often it was right",
         x_label="Stated probability (%)",
         y_label="Right (%)",
+        y_range=(min(bins.min(), bins.index.min()), 100),
         diagonal=True,
     )
     left_out = ""
@@ -65,8 +66,8 @@ def _sets(trust: Metrics, colours: Colours) -> list[Block | str]:
         f"{trust['mean_set_size']:.2f} classes in a set on average. That is promised only in "
         "places like the labelled ones, and for a single class only if it has its own threshold."
         + left_out,
-        Grid([reliability, Bars(sizes.head(_MOST_BARS), "Sizes of the sets", ".1%")]),
-        Table(table, "How often the set held the label", formats, colours),
+        Grid([reliability, Table(table, "How often the set held the label", formats, colours)]),
+        Bars(sizes.head(_MOST_BARS), "Sizes of the sets", ".1%"),
     ]
 
 

@@ -26,3 +26,11 @@ def test_a_transformed_copy_of_a_number_is_named():
     income = pd.Series(rng.lognormal(size=500))
     table = pd.DataFrame({"log": -np.log(income), "light": income * rng.lognormal(0, 0.4, 500)})
     assert list(find_giveaways(table, income, classes=False).index) == ["log"]
+
+
+def test_a_few_slips_hide_no_code_and_luck_names_no_column():
+    rng = np.random.default_rng(0)
+    codes = pd.Series(rng.integers(5, size=2000))
+    assert len(find_giveaways(codes.mask(rng.random(2000) < 0.02, 0).to_frame(), codes)) == 1
+    noise = pd.DataFrame(rng.normal(size=(14, 500)))
+    assert find_giveaways(noise, pd.Series(np.arange(14) % 2)).empty

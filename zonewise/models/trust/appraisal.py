@@ -26,6 +26,8 @@ from zonewise.models.trust.reasons import Explainer, importance, main_reasons
 from zonewise.models.trust.survey import choose_survey
 from zonewise.models.trust.suspects import suspect_classes, suspect_numbers
 
+_MOST_SURVEY_CANDIDATES = 30_000
+
 
 @dataclass(frozen=True)
 class Appraisal:
@@ -59,6 +61,7 @@ def appraise(
     xy: Any = None,
     described: pd.DataFrame | None = None,
     *,
+    ids: pd.Index | None = None,
     survey_size: int = 100,
     seed: int = 0,
     workers: int | None = None,
@@ -75,6 +78,9 @@ def appraise(
         Their positions in metres, which spread the survey list out.
     described
         By feature name, columns such as ``sensor`` and ``month`` to sum importance by.
+    ids
+        What to call each row of `features` in the lists of suspects and of zones to survey, if
+        not its index.
     """
     model, out_of_fold = training.model, training.out_of_fold
     labelled = _positions(out_of_fold.index, features.index)
@@ -101,6 +107,11 @@ def appraise(
         suspects, found = suspect_numbers(scored), figures.of_numbers(scored)
     where = None if xy is None else np.asarray(xy, float)[unlabelled]
     survey = _survey(training, trust, unknown, others, where, survey_size)
+    if ids is not None:
+        suspects, survey = (
+            table.set_axis(ids[features.index.get_indexer(table.index)])
+            for table in (suspects, survey)
+        )
     giveaways = find_giveaways(
         known.rename(columns=str)[model.columns], pd.Series(target), bool(model.classes)
     )
@@ -207,16 +218,17 @@ def _survey(
     xy: np.ndarray | None,
     size: int,
 ) -> pd.DataFrame:
-    places = trust.space.place(training.model.encode(features).to_numpy())
     if training.model.classes:
         doubt = 1 - zones["probability"]
     else:
         doubt = (zones["upper"] - zones["lower"]) * zones["dissimilarity"].clip(
             upper=trust.threshold
         )
+    rows = np.argsort(-doubt.to_numpy(float), kind="stable")[:_MOST_SURVEY_CANDIDATES]
+    places = trust.space.place(training.model.encode(features.iloc[rows]).to_numpy())
     # A zone that is doubtful for lack of data would teach nothing.
-    doubt = doubt.to_numpy(float) * trust.space.share_known(places)
-    survey = zones.iloc[choose_survey(doubt, places, xy, size)]
-    survey = survey.drop(columns=["set_size", "dissimilarity", "reasons"], errors="ignore")
+    doubt = doubt.to_numpy(float)[rows] * trust.space.share_known(places)
+    survey = zones.iloc[rows[choose_survey(doubt, places, None if xy is None else xy[rows], size)]]
+    survey = survey.filter(["predicted", "probability", "lower", "upper", "applicable"])
     survey.insert(0, "rank", np.arange(1, len(survey) + 1))
     return survey

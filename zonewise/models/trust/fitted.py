@@ -67,7 +67,8 @@ class Trust:
             ``predicted``; ``probability``, ``prediction_set`` and ``set_size`` for classes, or
             ``lower`` and ``upper`` for numbers; ``applicable``, ``dissimilarity`` and ``reasons``.
         """
-        if len(model.sources) != len(self.medians):
+        class_count = len(self.sets.thresholds) if self.sets else 0
+        if (len(model.sources), len(model.classes)) != (len(self.medians), class_count):
             raise InputError("This trust folder was saved with another model. Train again.")
         explainer = (self.stand_in or Explainer.of(model)) if reasons and len(table) else None
 

@@ -5,7 +5,8 @@ import pandas as pd
 
 _MOST_ROWS = 3000
 _FEWEST_ROWS = 12
-_ALMOST_PERFECT = 0.97
+#: One row predicting another errs twice as often as the best rule would.
+_ALMOST_PERFECT = 0.93
 
 
 def find_giveaways(features: pd.DataFrame, labels: pd.Series, classes: bool = True) -> pd.Series:
@@ -13,7 +14,8 @@ def find_giveaways(features: pd.DataFrame, labels: pd.Series, classes: bool = Tr
 
     Rows are sorted by one column, and each is predicted by whichever row beside it is nearer in
     value. That finds codes, names, rescaled copies, and gaps that follow the label. The score is
-    kappa for `classes`, and otherwise R² on the labels' ranks; 0.97 or more is reported.
+    kappa for `classes`, and otherwise R² on the labels' ranks; 0.93 or more is reported, unless
+    the labels are so few that some column could reach it by luck.
     """
     # The shuffle also breaks ties, which would otherwise follow a table sorted by its label.
     rows = np.random.default_rng(0).permutation(len(labels))[:_MOST_ROWS]
@@ -26,6 +28,9 @@ def find_giveaways(features: pd.DataFrame, labels: pd.Series, classes: bool = Tr
     if len(rows) < _FEWEST_ROWS or np.ptp(target) == 0:
         return pd.Series(dtype=float)
     by_chance = 1 - ((np.bincount(target) / len(rows)) ** 2).sum() if classes else target.var()
+    # About 0.6 pairs of neighbours for each row must all agree.
+    if classes and features.shape[1] * (1 - by_chance) ** (0.6 * len(rows)) > 0.01:
+        return pd.Series(dtype=float)
     scores = {}
     for name, column in features.iloc[rows].items():
         guess = target[_nearest_rows(column)]

@@ -15,7 +15,7 @@ def choose_survey(
     so any first part of the list is a good list too.
     """
     candidates = np.argsort(-doubt, kind="stable")[: _CANDIDATES * size]
-    worth, size = doubt[candidates] + 1e-12, min(size, len(candidates))
+    worth, size = doubt[candidates] ** 2 + 1e-300, min(size, len(candidates))
     spaces = [np.asarray(space, float)[candidates] for space in (places, xy) if space is not None]
     reaches = [_reach(space, size) for space in spaces]
     chosen: list[int] = []

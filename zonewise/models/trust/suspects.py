@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from zonewise.models.trust.fitted import nullable
+
 #: A label is called suspect if another class is this many times likelier.
 _ODDS = 10
 #: A number is called suspect if it is this many half-widths of its interval from the prediction.
@@ -27,6 +29,8 @@ def suspect_classes(
         },
         index,
     )
+    table["likelier"] = nullable(table["likelier"])
+    table.loc[own >= others.max(axis=1), ["likelier", "likelier_probability"]] = None
     return _ranked(table, -own, others.max(axis=1) >= _ODDS * own)
 
 
