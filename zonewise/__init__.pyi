@@ -8,6 +8,7 @@ from .core.errors import ZonewiseError as ZonewiseError
 from .core.errors import ZonewiseWarning as ZonewiseWarning
 from .core.zones import read_zones as read_zones
 from .pipeline.checking import check as check
+from .pipeline.export import export as export
 from .pipeline.extracting import features as features
 from .pipeline.fitting import fit as fit
 from .pipeline.fitting import predict as predict

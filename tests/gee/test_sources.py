@@ -251,3 +251,16 @@ def test_zones_from_a_table_come_whole(service):
     assert gee.read_zones(ee.FeatureCollection(OWN)).index.name == "zone"
     assert gee.is_asset(OWN) and gee.is_asset(ee.FeatureCollection(OWN))
     assert not gee.is_asset("projects/parcels.gpkg")
+
+
+def test_a_later_part_of_a_job_may_have_no_scene(source):
+    radar = source("sentinel-1")
+    mean(radar)
+    assert np.isnan(mean(radar, MIDDLE.set_geometry(MIDDLE.translate(50_000)))).all()
+
+
+def test_an_undated_source_still_keeps_to_the_season(source):
+    july = days("2020-07-01", "2020-07-31")
+    undated = source("sentinel-1", july, dated=False).cube(MIDDLE, ["mean"])
+    assert "time" not in undated.dims
+    np.testing.assert_array_equal(undated["mean"][0], mean(source("sentinel-1", july)))

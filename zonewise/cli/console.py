@@ -44,6 +44,8 @@ def show_result(result: Any) -> None:
     if scores:
         typer.echo(f"Out of fold, on {metrics['labelled']:,} labels: {', '.join(scores)}")
     typer.echo(f"Map:    {result.map_path}\nReport: {result.folder / 'report.html'}")
+    for sentence in getattr(result.exported, "notes", ()):
+        note(sentence)
     for asset in filter(
         None, (getattr(result.exported, kind, None) for kind in ("table", "image"))
     ):

@@ -10,6 +10,7 @@ from .map_export import export_map as export_map
 from .raster_export import export_raster as export_raster
 from .session import connect as connect
 from .settings import EarthEngineSettings as EarthEngineSettings
+from .source import fingerprint as fingerprint
 from .source import open_source as open_source
 from .tables import read_zones as read_zones
 from .view import explore as explore

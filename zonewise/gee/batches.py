@@ -62,7 +62,11 @@ def stage_keys(imagery: Imagery, shapes: Shapes, *inputs: Any) -> dict[Period | 
         *(imagery.settings.dataset, imagery.read, imagery.composite, imagery.mask),
         *(imagery.settings.nodata, imagery.bands, list(imagery.indices.values()), *inputs),
     )
-    return {when: stage_key(common, when, count) for when, count in survey.counts.items() if count}
+    return {
+        when: stage_key(common, imagery.scenes.dates(when), count)
+        for when, count in survey.counts.items()
+        if count
+    }
 
 
 def jobs_of(members: NDArray, keys: dict[Period | None, str], most: int) -> list[Job]:

@@ -9,6 +9,8 @@ from zonewise.core.errors import ZonewiseError
 class EarthEngineError(ZonewiseError):
     """Earth Engine could not be reached, refused a request, or failed a task."""
 
+    exit_status = 7
+
 
 class TooLargeError(EarthEngineError):
     """A smaller request would pass."""
@@ -22,7 +24,7 @@ class ServerError(EarthEngineError):
     """The service failed, through all of the client's retries."""
 
 
-class BusyError(EarthEngineError):
+class QuotaError(EarthEngineError):
     """The project's quota of requests is used up."""
 
 
@@ -61,7 +63,7 @@ _MEANINGS: tuple[tuple[tuple[str, ...], type[EarthEngineError], str], ...] = (
     (("too many tasks",), QueueFullError, _RERUN),
     (
         ("too many concurrent", "too many requests", "quota exceeded"),
-        BusyError,
+        QuotaError,
         f"The project is over its quota. Lower workers under [earth_engine]. {_RERUN}",
     ),
     (("memory capacity exceeded", "internal error"), ServerError, _RERUN),

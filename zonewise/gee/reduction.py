@@ -118,7 +118,7 @@ class Reduction:
         def compute(job: Job) -> list[Stage]:
             pixels = self.pixels[job.members]
             fetched = means.fetch(self.lonlat[job.members], pixels, list(job.keys))
-            lost = np.isinf(fetched).any(axis=(1, 2))
+            lost = np.asarray(np.isinf(fetched).any(axis=(1, 2)))
             fetched[lost] = np.nan
             extras: Stage = {"unweighed": lost, "classes": np.array(server.classes, float)}
             return [server.from_means(block, pixels) | extras for block in fetched.swapaxes(0, 1)]

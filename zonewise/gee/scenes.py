@@ -36,7 +36,7 @@ class Scenes:
                 f"asset is a {type(settings.asset).__name__}. Give an asset's ID, an ee.Image or "
                 "an ee.ImageCollection."
             )
-        if self.facts and self.facts.step and settings.dated and not (self.season or self.is_own):
+        if self.facts and self.facts.step and not (self.season or self.is_own):
             raise InputError(f"{self.title} needs dates. Add a [season], or set year.")
 
     @property
@@ -106,8 +106,13 @@ class Scenes:
 
     def dates(self, period: Period | None) -> Period | None:
         """The dates that the images of a period bear: a year's image is dated 1 January."""
+        if self.edition:
+            return calendar_year(self.edition)
+        # A public archive is never taken whole, even where the source has no time axis.
+        if period is None and (self.settings.year or not self.is_own) and self.image is None:
+            period = self.season
         if period is None:
-            return calendar_year(self.edition) if self.edition else None
+            return None
         if self.cadence not in ("month", "year"):
             return period
         whole = Period(calendar_year(period.start.year).start, datetime(period.stop.year + 1, 1, 1))
@@ -115,6 +120,12 @@ class Scenes:
         inside = [unit for unit in units if period.start <= _middle(unit) < period.stop]
         inside = inside or [unit for unit in units if unit.start <= _middle(period) < unit.stop]
         return Period(inside[0].start, inside[-1].stop)
+
+    @property
+    def span(self) -> Period | None:
+        """The dates of all periods together."""
+        first, last = self.dates(self.periods[0]), self.dates(self.periods[-1])
+        return first and last and Period(first.start, last.stop)
 
     def collection(self, dates: Period | None, region: ee.Geometry, orbit: str) -> Any:
         """The images of these dates that reach into a region."""

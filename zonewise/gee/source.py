@@ -1,6 +1,7 @@
 """An Earth Engine source, as recipes use it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import geopandas as gpd
@@ -11,7 +12,7 @@ from affine import Affine
 from numpy.typing import NDArray
 
 from zonewise.core.cube import make_cube
-from zonewise.core.errors import InputError, listed
+from zonewise.core.errors import InputError, NoImageryError, listed
 from zonewise.core.formulas import bands_of
 from zonewise.core.geometry import WGS84, centres_lonlat, clean_shapes
 from zonewise.core.periods import Period
@@ -28,7 +29,7 @@ from zonewise.gee.reduction import ReducePixels, Reduction
 from zonewise.gee.scenes import Scenes
 from zonewise.gee.session import connect
 from zonewise.gee.settings import EarthEngineSettings
-from zonewise.gee.survey import take_survey
+from zonewise.gee.survey import Survey, take_survey
 from zonewise.gee.throttle import Throttle
 from zonewise.gee.windows import FetchedWindows
 
@@ -45,6 +46,27 @@ def open_source(
     Engine cannot weight by area.
     """
     return EarthEngineSource(Scenes(settings, season), earth_engine, reduce_pixels)
+
+
+@explained()
+def fingerprint(
+    settings: SourceSettings,
+    season: Period | None,
+    earth_engine: EarthEngineSettings,
+    zones: gpd.GeoDataFrame,
+) -> Any:
+    """What changes when a source's asset is replaced, or scenes are added over the zones."""
+    connect(earth_engine)
+    scenes, region = Scenes(settings, season), rectangle(_bounds(zones))
+    images = scenes.collection(None if scenes.is_own else scenes.span, region, settings.orbit)
+    return scenes.identity, images.size().getInfo()
+
+
+def _bounds(zones: gpd.GeoDataFrame) -> tuple[float, ...]:
+    bounds = tuple(shapely.total_bounds(clean_shapes(zones, WGS84)))
+    if np.isnan(bounds).any():
+        raise InputError("None of the zones has a geometry. Check the file, or the layer.")
+    return bounds
 
 
 class EarthEngineSource:
@@ -124,16 +146,23 @@ class EarthEngineSource:
         }
 
     def _imagery(self, zones: gpd.GeoDataFrame) -> Imagery:
-        bounds = tuple(shapely.total_bounds(clean_shapes(zones, WGS84)))
-        if np.isnan(bounds).any():
-            raise InputError("None of the zones has a geometry. Check the file, or the layer.")
+        bounds = _bounds(zones)
         if bounds not in self._surveyed:
             connect(self._earth_engine)
-            # The radar pass that was chosen first holds for all later zones.
-            earlier = [imagery.survey.orbit for imagery in self._surveyed.values()]
-            survey = take_survey(self.scenes, rectangle(bounds), [*earlier, self.settings.orbit][0])
-            self._surveyed[bounds] = Imagery(self.scenes, survey)
+            self._surveyed[bounds] = Imagery(self.scenes, self._survey(rectangle(bounds)))
         return self._surveyed[bounds]
+
+    def _survey(self, region: Any) -> Survey:
+        """Later zones are further parts of one job: they keep its pass, and may have no scene."""
+        if not self._surveyed:
+            return take_survey(self.scenes, region, self.settings.orbit)
+        first = next(iter(self._surveyed.values())).survey
+        try:
+            return take_survey(self.scenes, region, first.orbit)
+        except NoImageryError:
+            if self.scenes.cadence != "scene":
+                raise
+            return replace(first, counts=dict.fromkeys(first.counts, 0))
 
     def _native(self, imagery: Imagery) -> Lattice:
         """The lattice to compute on. A UTM one stands for those of all UTM zones."""

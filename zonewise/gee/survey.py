@@ -31,7 +31,7 @@ class Survey:
 def take_survey(scenes: Scenes, region: ee.Geometry, orbit: str) -> Survey:
     """Count each period's images. Raises `NoImageryError` if the source cannot be used yet."""
     dates = [scenes.dates(period) for period in scenes.periods]
-    span = dates[0] and dates[-1] and Period(dates[0].start, dates[-1].stop)
+    span = scenes.span
     orbits = ["descending", "ascending"] if scenes.is_radar and orbit == "auto" else [orbit]
     questions: dict[str, Any] = {
         each: {

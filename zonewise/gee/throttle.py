@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
-from zonewise.gee.errors import BusyError, explained
+from zonewise.gee.errors import QuotaError, explained
 
 Result = TypeVar("Result")
 
@@ -27,7 +27,7 @@ class Throttle:
             try:
                 with explained():
                     return request()
-            except BusyError:
+            except QuotaError:
                 if allowed == 1:
                     raise
                 with self._room:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import geopandas as gpd
 import pandas as pd
 
+from zonewise import gee
 from zonewise.core.errors import InputError, ZonewiseError, listed
 from zonewise.core.files import matching
 from zonewise.pipeline.feature_table import zone_attributes
@@ -85,6 +86,9 @@ def check_job(job: Job, *, size_remote: bool = True, needs_labels: bool = True) 
         if size_remote or source.kind == "files":
             facts = findings.attempt(lambda: job.recipe.check(job.study, zones, name))  # noqa: B023
             findings.facts[f"Source {name}"] = facts or []
+    if project.earth_engine.export:
+        target = project.recipe, project.earth_engine, project.year
+        findings.facts["Export"] = findings.attempt(lambda: gee.check_export(*target)) or []
     findings.notes = [*job.study.notes, *job.recipe.missing(job.study)]
     findings._read = {"zones": zones, "labels": labels, "reference": reference}
     return findings

@@ -1,17 +1,51 @@
 """A run's map written to Earth Engine."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from zonewise import gee
+from zonewise.core.errors import InputError
+from zonewise.gee.settings import EarthEngineSettings
+from zonewise.pipeline.folder import RunFolder
 from zonewise.pipeline.result import Result
-from zonewise.recipes.project import Project
+from zonewise.recipes.project import Project, ProjectLike, load_project
+
+if TYPE_CHECKING:
+    from zonewise.gee import Exported
 
 
-def export_result(result: Result, project: Project) -> Any:
-    """Export the map as assets named for the project and the year, and wait for them."""
+def export(project: ProjectLike, *, name: str | None = None, overwrite: bool = False) -> "Exported":
+    """Write a project's finished map to Earth Engine as assets, and wait for them.
+
+    Calling it again starts only the tasks that are still missing.
+
+    Parameters
+    ----------
+    project
+        A project file, or the same settings as a dictionary. It must have been run.
+    name
+        The assets' name, in place of the one under ``[earth_engine]``.
+    overwrite
+        Replace assets of that name that hold another map.
+
+    Returns
+    -------
+    Exported
+        The IDs of the ``table`` and the ``image``, and ``notes``.
+    """
+    project = load_project(project)
+    changes = {key: value for key, value in {"name": name, "overwrite": overwrite}.items() if value}
+    settings = EarthEngineSettings.parse(project.earth_engine.model_dump() | changes, "export")
+    result = Result(project.out)
+    with RunFolder(result.folder).locked():
+        return export_result(result, project.model_copy(update={"earth_engine": settings}))
+
+
+def export_result(result: Result, project: Project) -> "Exported":
+    """Export the map as assets named for the recipe and the map's year, and wait for them."""
     settings, year = project.earth_engine, result.about.get("year")
-    name = settings.name or project.recipe
     if result.map_path.suffix == ".tif":
-        return gee.export_raster(result.map_path, name, settings, year=year)
+        return gee.export_raster(result.map_path, project.recipe, settings, year=year)
+    if result.map_path.suffix != ".gpkg":
+        raise InputError(f"{result.map_path} has no geometry, so there is no map to export.")
     classes = result.about["task"] == "classes"
-    return gee.export_map(result.map, name, settings, year=year, classes=classes)
+    return gee.export_map(result.map, project.recipe, settings, year=year, classes=classes)

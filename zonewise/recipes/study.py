@@ -253,9 +253,13 @@ class Study:
             for s in used
             for path in s.files or filter(None, (s.table, s.vector))
         ]
-        key = stage_key(
-            shapes_digest(zones), [s.model_dump() for s in used], files, self.season, settings
-        )
+        remote = [
+            gee.fingerprint(s, self.season, self.project.earth_engine, zones)
+            for s in used
+            if s.kind == "earth-engine"
+        ]
+        given = [s.model_dump(exclude={"asset"}) for s in used]
+        key = stage_key(shapes_digest(zones), given, files, remote, self.season, settings)
         stage = self.store.get(key)
         if stage is None:
             table = compute()

@@ -1,0 +1,61 @@
+"""The commands that export a map, and that check the installation and the account."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import zonewise
+from zonewise.cli import options
+from zonewise.cli.console import note
+
+commands = typer.Typer()
+
+
+@commands.command()
+def export(
+    project: options.ProjectFile = options.DEFAULT_PROJECT,
+    name: Annotated[str | None, typer.Option(help="The assets' name, before the year.")] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace assets that hold another map.")
+    ] = False,
+) -> None:
+    """Write the finished map to Earth Engine, as a table asset and an image asset."""
+    exported = zonewise.export(project, name=name, overwrite=overwrite)
+    for sentence in exported.notes:
+        note(sentence)
+    for asset in filter(None, (exported.table, exported.image)):
+        typer.echo(f"Asset:  {asset}")
+
+
+@commands.command()
+def doctor(
+    earth_engine: Annotated[
+        str | None,
+        typer.Option(metavar="PROJECT", help="Also run a live check in this Cloud project."),
+    ] = None,
+    key_file: Annotated[Path | None, typer.Option(help="A service account's JSON key.")] = None,
+    export: Annotated[
+        bool, typer.Option("--export", help="Also write, read and delete two small assets.")
+    ] = False,
+) -> None:
+    """Print the versions for a bug report, and check Earth Engine if asked."""
+    from zonewise.core.errors import InputError
+    from zonewise.core.versions import versions
+
+    if export and not (earth_engine or key_file):
+        raise InputError("--export needs a Cloud project. Add --earth-engine PROJECT.")
+    for name, version in versions().items():
+        typer.echo(f"{name:<22}{version}")
+    if not (earth_engine or key_file):
+        return
+    gee = zonewise.gee
+    given = {"project": earth_engine, "key_file": key_file}
+    settings = gee.EarthEngineSettings.parse(given, "doctor")
+    typer.echo()
+    failed = 0
+    for finding in gee.live_check(settings, zonewise.extract.reduce_pixels, export=export):
+        typer.echo(f"{'ok' if finding.ok else 'FAILED':<8}{finding.name}: {finding.detail}")
+        failed += not finding.ok
+    if failed:
+        raise gee.EarthEngineError(f"{failed} of the checks failed. See the lines marked FAILED.")
