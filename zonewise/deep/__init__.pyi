@@ -1,1 +1,10 @@
+from .chips import Chips as Chips
 from .extra import require_extra as require_extra
+from .learned_features import LearnedFeatures as LearnedFeatures
+from .outlines.classical import segment as segment
+from .outlines.model import OutlineModel as OutlineModel
+from .outlines.model import train_outlines as train_outlines
+from .outlines.scores import score_outlines as score_outlines
+from .patterns import ChipClassifier as ChipClassifier
+from .series import SeriesClassifier as SeriesClassifier
+from .zone_series import ZoneSeries as ZoneSeries

@@ -1,0 +1,1 @@
+"""Field outlines from imagery: evidence per pixel, then regions, then polygons."""

@@ -1,0 +1,69 @@
+"""The series of several sources on one time axis, with their gaps left in."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from zonewise.core.errors import InputError
+from zonewise.deep.lookup import ByZone
+
+FEWEST_STEPS = 3
+
+
+class ZoneSeries(ByZone):
+    """What a `SeriesClassifier` reads.
+
+    Parameters
+    ----------
+    series
+        An array over ``zone``, ``time`` and perhaps ``band``, such as a cube's ``mean``, with NaN
+        for gaps; or several by name. The one with the most steps gives the time axis, and the
+        others' values go to the nearest of its steps.
+
+    Attributes
+    ----------
+    values
+        Over (zone, step, band).
+    days
+        The middle of each step, in days from the first.
+    """
+
+    def __init__(self, series: xr.DataArray | Mapping[str, xr.DataArray]) -> None:
+        named = {"": series} if isinstance(series, xr.DataArray) else dict(series)
+        steps = [array.sizes.get("time", 0) for array in named.values()]
+        if max(steps, default=0) < FEWEST_STEPS or min(steps) == 0:
+            raise InputError(
+                f"A network over series needs dated values, and at least {FEWEST_STEPS} steps in "
+                "the season. Use a longer season or a shorter step."
+            )
+        named = {name: array.sortby("time") for name, array in named.items()}
+        longest = list(named.values())[int(np.argmax(steps))]
+        super().__init__(longest.get_index("zone"))
+        axis = _middles(longest)
+        self.days: list[float] = (axis - axis[0]).tolist()
+        self.bands: list[str] = []
+        parts = []
+        for name, array in named.items():
+            array = array if "band" in array.dims else array.expand_dims(band=["value"])
+            values = array.reindex(zone=self.ids).transpose("zone", "time", "band").to_numpy()
+            part = np.full((len(self.ids), len(axis), values.shape[2]), np.nan, np.float32)
+            part[:, np.abs(_middles(array)[:, None] - axis).argmin(axis=1)] = values
+            parts.append(part)
+            self.bands += [f"{name} {band}".strip() for band in array["band"].values]
+        self.values = np.concatenate(parts, axis=2)
+        self.values[np.isinf(self.values)] = np.nan
+
+    def of(self, table: pd.DataFrame) -> NDArray[np.float32]:
+        """The series of the zones in a table's index, over (row, step, band)."""
+        return self.values[self.positions(table)]
+
+
+def _middles(array: xr.DataArray) -> NDArray[np.float64]:
+    start = array["time"].to_numpy()
+    if start.dtype.kind != "M":
+        return start.astype(float)
+    stop = array.coords.get("time_stop", array["time"]).to_numpy()
+    return (start + (stop - start) / 2 - np.datetime64("2000-01-01")) / np.timedelta64(1, "D")
