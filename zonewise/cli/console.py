@@ -24,13 +24,7 @@ def note(text: object) -> None:
     typer.echo(f"Note: {text}", err=True)
 
 
-def show_result(result: Any) -> None:
-    """The notes, the scores and where the files are."""
-    for sentence in [] if result.unchanged else result.notes + result.metrics.get("notes", []):
-        note(sentence)
-    if result.unchanged:
-        typer.echo("Nothing has changed since the last run.")
-    metrics = result.metrics
+def _scores(metrics: dict[str, Any]) -> list[str]:
     names = {
         "accuracy": "accuracy",
         "kappa": "kappa",
@@ -38,11 +32,29 @@ def show_result(result: Any) -> None:
         "r2": "R²",
         "rmse": "RMSE",
     }
-    scores = [
+    return [
         f"{name} {metrics[key]:.3f}" for key, name in names.items() if metrics.get(key) is not None
     ]
-    if scores:
+
+
+def show_result(result: Any) -> None:
+    """The notes, the scores and where the files are."""
+    for sentence in [] if result.unchanged else result.notes + result.metrics.get("notes", []):
+        note(sentence)
+    if result.unchanged:
+        typer.echo("Nothing has changed since the last run.")
+    metrics = result.metrics
+    scores = _scores(metrics)
+    if "measured_in" in metrics:
+        typer.echo(f"When trained, in {metrics['measured_in']}: {', '.join(scores)}")
+    elif scores:
         typer.echo(f"Out of fold, on {metrics['labelled']:,} labels: {', '.join(scores)}")
+    for key, against in (
+        ("new_labels", "The saved model on new labels"),
+        ("reference", "Against the reference"),
+    ):
+        if found := metrics.get(key):
+            typer.echo(f"{against} ({found['labelled']:,}): {', '.join(_scores(found))}")
     typer.echo(f"Map:    {result.map_path}\nReport: {result.folder / 'report.html'}")
     for sentence in getattr(result.exported, "notes", ()):
         note(sentence)
@@ -95,7 +107,7 @@ class _Bars:
                 bars.stop()
 
 
-def _show_warning(message: Any, category: type[Warning], *_where: Any) -> None:
+def _show_warning(message: Any, category: type[Warning], *_where: Any, **_more: Any) -> None:
     note(message) if issubclass(category, ZonewiseWarning) else typer.echo(
         f"Warning: {message}", err=True
     )

@@ -32,10 +32,17 @@ def init(
     out: Annotated[
         Path, typer.Option("-o", "--out", help="The file to write.")
     ] = options.DEFAULT_PROJECT,
+    schedule: Annotated[
+        str | None, typer.Option(help="Also schedule the yearly remap: cron, systemd or github.")
+    ] = None,
 ) -> None:
-    """Write a commented project file."""
-    path = zonewise.init(recipe, out)
-    typer.echo(f"Wrote {path}. Edit it, then run: zonewise check {path}")
+    """Write a commented project file, or a schedule for one."""
+    path = out / "project.toml" if not out.suffix else out
+    if schedule is None or not path.exists():
+        zonewise.init(recipe, path)
+        typer.echo(f"Wrote {path}. Edit it, then run: zonewise check {path}")
+    for file in zonewise.write_schedule(path, schedule) if schedule else ():
+        typer.echo(f"Wrote {file}")
 
 
 @commands.command()

@@ -1,16 +1,18 @@
 """Cheap evidence of whether an input has changed."""
 
+import hashlib
 import re
 import urllib.request
 import uuid
 from pathlib import Path
 from typing import Any
 
-from zonewise.core.files import is_local, matching
+from zonewise.core.files import existing, is_local, matching
 
 # The file behind a member of an archive, or behind a variable of a NetCDF file.
 _CONTAINER = re.compile(r'^/vsizip/(.*\.zip)/.*|^\w\w+:"?((?:\w:)?[^":]+)"?:[^:]*$', re.IGNORECASE)
 _VRT_SOURCE = re.compile(r"<Source(?:Filename|Dataset)([^>]*)>([^<]+)<")
+_MOST_HASHED_BYTES = 200 << 20
 _SIDE_FILES = (".dbf", ".prj", ".cpg", ".tfw", ".hdr", ".wld")
 
 
@@ -43,6 +45,15 @@ def fingerprint(location: str) -> list[Any]:
 def fingerprints(pattern: str) -> list[Any]:
     """The fingerprint of everything that a path or glob names."""
     return [fingerprint(location) for location in matching(pattern)]
+
+
+def content_fingerprint(location: str) -> list[Any]:
+    """A digest of a lone file of modest size, which survives copying; otherwise `fingerprint`."""
+    found = fingerprint(existing(location))
+    if len(found) != 1 or not Path(location).is_file() or found[0][1] > _MOST_HASHED_BYTES:
+        return found
+    with Path(location).open("rb") as file:
+        return [hashlib.file_digest(file, "sha256").hexdigest()]
 
 
 def _headers(url: str) -> list[Any]:

@@ -100,7 +100,7 @@ class LocalSource:
     ) -> Iterator[tuple[int, Stage]]:
         """One partition's stage for each period: from the store, or else computed and stored."""
         scenes = self.scenes
-        shared = shapes_digest(zones), sorted(stats), self.definition(), scenes.indices.formulas
+        shared = shapes_digest(zones), sorted(stats), self._processing(), scenes.indices.formulas
         keys = [stage_key(shared, files) for files in self._fingerprints]
         missing = []
         for step, key in enumerate(keys):
@@ -142,6 +142,14 @@ class LocalSource:
         return max(assign_zones(zones, self.grids()), key=lambda pair: len(pair[1]))[0]
 
     def definition(self) -> dict[str, Any]:
+        layers = self.scenes.layers.values()
+        finest = min((x.raster.grid for found in layers for x in found), key=lambda g: g.pixel_m)
+        return self._processing() | {
+            "pixel_m": float(f"{finest.pixel_m:.3g}"),
+            "scenes": [len({layer.when for layer in found if layer.when}) for found in layers],
+        }
+
+    def _processing(self) -> dict[str, Any]:
         scenes = self.scenes
         return {
             "from": "files",

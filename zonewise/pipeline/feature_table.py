@@ -18,11 +18,10 @@ from zonewise.core.errors import InputError, find_name
 from zonewise.core.geometry import centres_m
 from zonewise.core.partitions import partition
 from zonewise.core.workers import map_on_cluster
-from zonewise.recipes.base import OBSERVED, Features, Recipe
+from zonewise.recipes.base import NEIGHBOURS, OBSERVED, Features, Recipe
 from zonewise.recipes.study import Study
 
 NO_DATA = "no data"
-NEIGHBOURS = "neighbours"
 _CELLS_PER_BLOCK = 20_000_000
 
 
@@ -91,7 +90,7 @@ class FeatureTable:
 
     def take(self, positions: NDArray) -> pd.DataFrame:
         """The rows at these ascending positions, indexed by zone id."""
-        pieces = []
+        pieces: list[pd.DataFrame] = []
         for rows, part in self._parts:
             wanted = np.flatnonzero(np.isin(rows, positions, assume_unique=True))
             if len(wanted) or not pieces:
@@ -167,7 +166,8 @@ def compute_features(
         neighbours = extract.Neighbours(
             table.xy, years=study.years(zones), **recipe.neighbourhood(study)
         )
-        table.add_context(neighbours, study.fit("context", lambda: columns))
+        saved = study.fit("context", lambda: columns)
+        table.add_context(neighbours, [name for name in saved if name in table.described.index])
     study.kept["described"] = table.described
     study.note(*recipe.missing(study))
     return table

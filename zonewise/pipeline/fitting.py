@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import geopandas as gpd
 import numpy as np
@@ -24,7 +24,7 @@ from zonewise.pipeline.labels import tidy_labels
 from zonewise.pipeline.mapping import predict_rows, train_and_map
 from zonewise.pipeline.result import Result
 
-TableLike = PathLike | pd.DataFrame
+TableLike: TypeAlias = PathLike | pd.DataFrame
 
 
 def fit(

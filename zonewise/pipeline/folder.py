@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -106,7 +107,13 @@ class RunFolder:
             yield self._writing
             files = {path.name: _digest(path) for path in sorted(self._writing.iterdir())}
             finished = datetime.now().astimezone().isoformat(timespec="seconds")
-            manifest = {"format": FORMAT, **about, "finished": finished, "files": files}
+            manifest = {
+                "format": FORMAT,
+                "run": uuid.uuid4().hex,
+                "finished": finished,
+                **about,
+                "files": files,
+            }
             (self._writing / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
             self._keep_edits()
             outgoing = [MANIFEST, *self.manifest.get("files", {}), *files]

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from zonewise.core.errors import InputError, find_name, listed
+from zonewise.core.palette import class_name
 from zonewise.core.store import StageStore
-from zonewise.pipeline import outputs
+from zonewise.pipeline import drift, outputs
+from zonewise.pipeline.changes import class_areas
 from zonewise.pipeline.feature_table import FeatureTable, compute_features
 from zonewise.pipeline.folder import RunFolder
 from zonewise.pipeline.labels import project_labels, reference_labels, tidy_labels
@@ -18,6 +20,7 @@ from zonewise.pipeline.mapping import train_and_map
 from zonewise.recipes import find_recipe
 from zonewise.recipes.base import Outcome
 from zonewise.recipes.project import Project
+from zonewise.recipes.rows import Rows
 from zonewise.recipes.study import Study
 
 Examples = tuple[pd.DataFrame, pd.DataFrame]
@@ -37,6 +40,7 @@ class Job:
         )
         self.folder = RunFolder(project.out)
         self.study = Study(self.project, options, StageStore(self.folder.stages), workers, fitted)
+        self.study.scratch = self.folder.scratch
 
     def zones(self) -> gpd.GeoDataFrame:
         return self.recipe.units(self.study)
@@ -71,7 +75,7 @@ class Job:
                     f"{folds.name!r}. Fill it in, or leave `folds` out."
                 )
             labels = labels.assign(fold=tidy_labels(folds, "auto", study.note).array)
-        return labels
+        return labels.assign(label=self.recipe.modelled(study, labels["label"]))
 
     def reference(self, zones: gpd.GeoDataFrame) -> pd.Series | None:
         return reference_labels(self.project, zones, self.project.model.task, self.study.note)
@@ -113,6 +117,8 @@ class Job:
         own = self.recipe.training(
             self.study, zones.reindex(features.index), features[table.model_columns], labels
         )
+        if members := self.recipe.members(self.study, Rows(zones, table, found, features)):
+            own["members"] = members
         given = {key: value for key, value in keywords.items() if value is not None}
         return train_and_map(
             zones, table, found, features, self.project.model, self.study.workers, **own | given
@@ -134,6 +140,14 @@ class Job:
             "read": self.study.definitions,
             "fitted": self.study.fitted,
         }
+
+    def about(self, key: str | None, outcome: Outcome) -> dict[str, Any]:
+        """What the run's folder records of it."""
+        project, task = self.project, outcome.model.task
+        about = {"key": key, "recipe": project.recipe, "year": project.year, "task": task}
+        areas = class_areas(outcome.map) if task == "classes" else {}
+        classes = [*map(class_name, outcome.model.classes or ())]
+        return about | {"classes": classes, "areas_ha": areas, "notes": self.study.notes}
 
     def write(
         self,
@@ -158,7 +172,9 @@ class Job:
         outcome.metrics["input_notes"] = self.study.notes
         outputs.write_outputs(outcome, table, folder, polygons=recipe.map_file == "map.gpkg")
         if outcome.training is not None:
-            outputs.write_model(outcome, self.definitions(), folder)
+            season = self.study.season
+            seen = {"profile": drift.profile(table, season.days if season else None)}
+            outputs.write_model(outcome, self.definitions() | seen, folder)
         settings = {
             key: value for key, value in self.definitions().items() if value and key != "fitted"
         }

@@ -4,25 +4,30 @@ from datetime import date, timedelta
 from typing import Any
 
 from zonewise.core.errors import InputError
-from zonewise.core.fingerprints import fingerprints
+from zonewise.core.fingerprints import content_fingerprint, fingerprints
 from zonewise.core.store import code_version, stage_key
 from zonewise.recipes.project import Project
 
 # Until this long after a season, Earth Engine may still be adding its images.
-_SETTLED = timedelta(days=100)
+SETTLED = timedelta(days=100)
 
 
-def run_key(project: Project, *more: Any) -> str | None:
-    """A key of the settings, the files and the code; None if a change could go unnoticed."""
+def run_key(project: Project, *more: Any, settled: bool = False) -> str | None:
+    """A key of the settings, the files and the code; None if a change could go unnoticed.
+
+    `settled` takes whatever is on Earth Engine as final.
+    """
     remote = [source for source in project.sources.values() if source.kind == "earth-engine"]
-    recent = project.season is None or project.season.end + _SETTLED > date.today()
-    if any(source.asset is not None for source in remote) or (remote and recent):
+    recent = project.season is None or project.season.end + SETTLED > date.today()
+    own_assets = any(source.asset is not None for source in remote)
+    if not settled and (own_assets or (remote and recent)):
         return None
     locations = [*project.locations(), *_files_among(project.features, project)]
     if not all(isinstance(location, str) for location in locations):
         return None
     try:
-        files = [fingerprints(location) for location in locations]
+        rasters = {project.dated(p) for s in project.sources.values() for p in s.files or ()}
+        files = [(fingerprints if p in rasters else content_fingerprint)(p) for p in locations]
     except InputError:
         return None
     has_years = project.zones.year or (project.labels and project.labels.year)

@@ -53,9 +53,16 @@ class Result:
 
             bands: Any = rioxarray.open_rasterio(self.map_path, masked=True)
             return bands.assign_coords(band=list(bands.attrs["long_name"])).to_dataset("band")
+        return self.zones
+
+    @cached_property
+    def zones(self) -> "pd.DataFrame":
+        """The predictions by zone id. For a surface, those at its samples."""
         from zonewise.core.vectors import read_rows
 
-        rows = read_rows(self.map_path)
+        rows = read_rows(
+            self.folder / ("map.gpkg" if "map.gpkg" in self.about["files"] else "predictions.csv")
+        )
         return rows.set_index(rows.columns[0])
 
     @cached_property
@@ -76,7 +83,9 @@ class Result:
         from zonewise import gee
 
         shown = self.map_path if self.map_path.suffix == ".tif" else self.map
-        return gee.explore(shown, classes=self.about["task"] == "classes", **options)
+        # All of the model's classes, so that the colours are the report's.
+        classes = self.about.get("classes") or self.about["task"] == "classes"
+        return gee.explore(shown, **({} if "column" in options else {"classes": classes}) | options)
 
     def __repr__(self) -> str:
         names = ("accuracy", "kappa", "macro_f1", "r2", "rmse")

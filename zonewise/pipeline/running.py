@@ -61,12 +61,5 @@ def _map(
     zones, labels, reference = check_job(job, size_remote=False).inputs()
     table = job.features(zones)
     outcome = job.train(zones, table, job.examples(zones, table, labels), estimator=estimator)
-    about = {
-        "key": key,
-        "recipe": project.recipe,
-        "year": project.year,
-        "task": outcome.model.task,
-        "notes": job.study.notes,
-    }
-    with folder.publishing(about) as staging:
+    with folder.publishing(job.about(key, outcome)) as staging:
         job.write(outcome, table, reference, staging)

@@ -11,7 +11,7 @@ from zonewise.recipes import TEMPLATES, recipe_name
 def init(recipe: str, path: PathLike = "project.toml") -> Path:
     """Write a commented project file for `recipe`. An existing file is never replaced."""
     template = TEMPLATES / f"{recipe_name(recipe)}.toml"
-    target = Path(path) if Path(path).suffix else Path(path) / "project.toml"
+    target = Path(path)
     if target.exists():
         raise InputError(f"{target} already exists. Move it away, or name another file with --out.")
     with replacing(target) as scratch:

@@ -13,12 +13,14 @@ from zonewise.core.errors import InputError, listed
 from zonewise.core.indices import CROP_INDICES
 from zonewise.core.settings import Settings
 from zonewise.recipes.base import OBSERVED, Features, Outcome, Recipe, best_status
+from zonewise.recipes.networks import NetworkNames, Networks, check_networks, network_methods
+from zonewise.recipes.rows import Rows
 from zonewise.recipes.series import cube_features, described_groups, joined
 from zonewise.recipes.study import Study
 
 _STATS = ("mean", "std")
 _TEXTURE = {"step": "season", "indices": [], "dated": False}
-_MOST_CONTEXT_COLUMNS = 96
+_MOST_CONTEXT_COLUMNS = 160
 
 
 class CropOptions(Settings):
@@ -31,6 +33,9 @@ class CropOptions(Settings):
     neighbours: Annotated[int, Field(ge=0, le=200)] = 30
     neighbour_distance_m: Annotated[float, Field(gt=0)] = 10_000
     pixel_baselines: bool = False
+    #: Networks that join the model as learners, and those whose features LightGBM learns from.
+    networks: NetworkNames = ()
+    learned: NetworkNames = ()
 
 
 class Crops(Recipe):
@@ -105,11 +110,25 @@ class Crops(Recipe):
         if not study.options.neighbours:
             return []
         values = described[(described["group"] == "values") & ~described.index.str.contains("_std")]
+        # Indices repeat what their bands say, so only NDVI joins those.
+        chosen = values[~values["band"].isin([*CROP_INDICES[1:], "LSWI"])]
         curves = values[values["band"].str.upper().isin(["NDVI", "VH"])]
-        return list((curves if len(curves) else values).index[:_MOST_CONTEXT_COLUMNS])
+        if len(chosen) > _MOST_CONTEXT_COLUMNS and len(curves):
+            chosen = curves
+        return list(chosen.index[:_MOST_CONTEXT_COLUMNS])
 
     def neighbourhood(self, study: Study) -> dict[str, Any]:
         return {"k": study.options.neighbours, "max_distance_m": study.options.neighbour_distance_m}
+
+    def check_options(self, study: Study) -> None:
+        check_networks(study, [*study.options.networks, *study.options.learned])
+
+    def members(self, study: Study, rows: Rows) -> dict[str, Any]:
+        options: CropOptions = study.options
+        return Networks(study, rows, _fine_image).members(options.networks, options.learned)
+
+    def attach(self, study: Study, rows: Rows, model: Any) -> None:
+        Networks(study, rows, _fine_image).attach(model)
 
     def finish(self, study: Study, outcome: Outcome, folder: Path) -> dict[str, Any]:
         sections = _curves(study, outcome)
@@ -163,10 +182,8 @@ def _productivity(
     for cube in cubes.values():
         bands = {str(band).upper(): band for band in cube["band"].values}
         if "EVI" in bands and "time" in cube.dims:
-            evi, lswi = (
-                cube["mean"].sel(band=bands[b], drop=True) if b in bands else None
-                for b in ("EVI", "LSWI")
-            )
+            evi = cube["mean"].sel(band=bands["EVI"], drop=True)
+            lswi = cube["mean"].sel(band=bands["LSWI"], drop=True) if "LSWI" in bands else None
             if lswi is None:
                 study.note("GPP leaves out water stress, which needs the bands of LSWI.")
             gpp = timeseries.gpp(evi, lswi, weather).transpose("zone", "time")
@@ -206,7 +223,7 @@ def _curves(study: Study, outcome: Outcome) -> list[Any]:
     means = described[(described["group"] == OBSERVED) & described.index.str.contains("_mean_t")]
     shown = outcome.map.loc[outcome.features.index]
     classes = shown["label" if outcome.training is not None else "predicted"]
-    sections = []
+    sections: list[Any] = []
     for name, columns in means.groupby("sensor", sort=False):
         bands = list(dict.fromkeys(columns["band"]))
         band = next((b for b in bands if b.upper() in ("NDVI", "VH")), bands[0])
@@ -229,6 +246,7 @@ def _methods(study: Study) -> list[str]:
     return [
         *sentences,
         f"The features follow Xie et al. (2025), in these groups: {listed(groups, 12)}.",
+        *network_methods(study.options.networks, study.options.learned),
     ]
 
 

@@ -73,6 +73,17 @@ class SeasonSettings(Settings):
         return type(self)(start=self.start + shift, end=self.end + day + shift - day)
 
 
+class RemapSettings(Settings):
+    """How far a season may differ from that of training and still be published."""
+
+    #: The fall in the share of zones and steps that have a clear view.
+    cloud: Annotated[float, Field(gt=0)] = 0.2
+    #: The move of a band's percentiles, as a share of its 10th-to-90th percentile range.
+    shift: Annotated[float, Field(gt=0)] = 0.5
+    #: How many days earlier or later the vegetation may be.
+    days: Annotated[float, Field(gt=0)] = 15
+
+
 class Project(Settings):
     format: int = FORMAT
     recipe: Annotated[str, AfterValidator(recipe_name)]
@@ -88,6 +99,7 @@ class Project(Settings):
     #: The recipe's own settings, which it checks.
     features: dict[str, Any] = Field(default_factory=dict)
     model: ModelSettings = ModelSettings()
+    remap: RemapSettings = RemapSettings()
     earth_engine: EarthEngineSettings = EarthEngineSettings()
 
     #: The file that it came from, for messages.

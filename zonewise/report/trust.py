@@ -23,8 +23,11 @@ def trust_sections(metrics: Metrics, colours: Colours) -> list[Section]:
         Section("How sure it is", _sets(trust, colours) if colours else _intervals(trust)),
         Section("Where it applies", _applicability(trust["applicability"], bool(colours))),
         Section("What it relies on", _importance(trust["importance"], colours)),
-        Section("Labels to check", _suspects(trust["suspects"], bool(colours))),
-        Section("Where to survey next", _survey(trust["survey"])),
+        Section(
+            "Labels to check",
+            _suspects(trust["suspects"], bool(colours)) if "suspects" in trust else [],
+        ),
+        Section("Where to survey next", _survey(trust["survey"]) if "survey" in trust else []),
     ]
 
 

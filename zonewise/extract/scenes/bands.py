@@ -91,7 +91,7 @@ def _finest_copies(layers: Sequence[Layer]) -> list[Layer]:
     for layer in layers:
         words = tuple(word for word in layer.words if not _RESOLUTION.fullmatch(word))
         copies[layer.band, layer.when, words if layer.band and layer.when else layer].append(layer)
-    kept = set()
+    kept: set[Layer] = set()
     for group in copies.values():
         finest = min(abs(layer.raster.grid.transform.determinant) for layer in group)
         kept.update(x for x in group if abs(x.raster.grid.transform.determinant) < 1.5 * finest)

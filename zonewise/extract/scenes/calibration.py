@@ -117,7 +117,7 @@ def _settle_radar(layer: Layer, facts: Band) -> None:
     as_decibels = sorted((limit - layer.offset) / layer.scale for limit in (low, high))
     # Power is never negative but for noise, while decibels over land and water mostly are.
     values = sample(replace(layer, valid=(as_decibels[0], as_decibels[1])))
-    layer.power = bool(len(values)) and np.mean(values < -0.5) < 0.05
+    layer.power = bool(len(values) and np.mean(values < -0.5) < 0.05)
     if layer.power:
         _restrict(layer, -np.inf, 30_000 / layer.scale)
     else:

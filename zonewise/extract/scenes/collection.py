@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import xarray as xr
 from rasterio.io import DatasetReader
@@ -38,7 +38,7 @@ def find_layers(raster: RasterLike, settings: RasterSettings) -> list[Layer]:
         return array_layers(raster, settings)
     if isinstance(raster, DatasetReader):
         raster = raster.name
-    patterns = [raster] if isinstance(raster, str | os.PathLike) else raster
+    patterns: Any = [raster] if isinstance(raster, str | os.PathLike) else raster
     return file_layers(list(patterns), settings)
 
 

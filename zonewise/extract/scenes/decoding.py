@@ -1,5 +1,7 @@
 """Stored numbers turned into values: mask first, then scale."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -41,7 +43,7 @@ def decode(layer: Layer, stored: NDArray, mask: NDArray | None, out: NDArray) ->
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _looks_like_fill(value: NDArray) -> NDArray:
+def _looks_like_fill(value: Any) -> Any:
     size = np.abs(value)
     rounded = (value == -999) | (value == -9999) | (value == -99999) | (value == -32768)
     return rounded | (size == 32767) | (value == 65535) | (size > 1e30)

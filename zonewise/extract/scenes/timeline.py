@@ -24,7 +24,7 @@ def group_overpasses(layers: Sequence[Layer]) -> None:
     timed = [(layer.when.start, layer) for layer in layers if layer.when and layer.when.days < 1]
     timed.sort(key=lambda pair: pair[0])
     east = cache(longitude)
-    days, start, previous, day = {}, None, None, datetime.min
+    days, start, previous, day = {}, datetime.min, None, datetime.min
     passes = defaultdict(set)
     for moment, layer in timed:
         if previous is None or moment - previous >= _ONE_OVERPASS:

@@ -1,0 +1,253 @@
+"""The work of a remap: the saved features, the saved model, the checks and the changes."""
+
+import json
+from dataclasses import asdict
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyarrow.parquet
+
+from zonewise import models
+from zonewise.core.errors import InputError, listed
+from zonewise.core.geometry import centres_m, metric_crs
+from zonewise.core.sources import SourceSettings
+from zonewise.core.tables import write_table
+from zonewise.models.trust import load_trust
+from zonewise.pipeline import changes, drift, outputs
+from zonewise.pipeline.checking import check_job
+from zonewise.pipeline.feature_table import FeatureTable
+from zonewise.pipeline.job import Examples, Job
+from zonewise.pipeline.keys import SETTLED
+from zonewise.pipeline.labels import project_labels, tidy_labels
+from zonewise.pipeline.mapping import assemble_map, predict_rows
+from zonewise.pipeline.result import Result
+from zonewise.recipes.base import Outcome
+from zonewise.recipes.project import Project
+from zonewise.recipes.rows import Rows
+
+#: Where a source's data is and how its files are written, which may differ from year to year.
+_OF_THE_FILES = {
+    *("files", "table", "vector", "asset", "pattern", "band_names", "crs", "layer", "encoding"),
+    *("scale", "offset", "nodata", "columns", "date_format", "x", "y", "datum"),
+}
+
+
+def map_season(
+    project: Project,
+    moved: Project,
+    history: list[Result],
+    key: str | None,
+    retrain: bool,
+    workers: int | None,
+) -> None:
+    """Map `moved`, which is `project` in another year, and publish it in its own folder."""
+    trained = next(run for run in reversed(history) if "model" in run.about["files"])
+    model = models.load_model(trained.folder / "model")
+    saved = model.definitions
+    notes: list[str] = []
+    job = Job(_as_trained(moved, saved, notes), workers, saved["fitted"])
+    job.study.note(*notes)
+    zones, _, reference = check_job(job, size_remote=False, needs_labels=False).inputs()
+    labels = _labels(job, zones)
+    table = job.features(zones)
+    problems, figures = _check(job, table, saved, model.columns)
+
+    trust = load_trust(trained.folder / "model")
+    job.recipe.attach(job.study, Rows(zones, table), model)
+    predictions = list(predict_rows(table, np.flatnonzero(table.mappable), model, trust, workers))
+    metrics = {k: v for k, v in trained.metrics.items() if k not in ("reference", "new_labels")}
+    metrics["trust"] = {
+        k: v for k, v in metrics["trust"].items() if k not in ("suspects", "survey")
+    }
+    metrics["measured_in"] = trained.about["year"]
+    outcome = Outcome(
+        assemble_map(zones, table, predictions), metrics, model, trust, drift.sample_of(table)
+    )
+    own = labels[labels["year"].isna()]
+    fresh = own["label"].set_axis(zones.index[own["row"]])
+    lead = f"The model of {trained.about['year']} had seen none of these labels."
+    sections = outputs.score_against(
+        outcome, fresh, "new_labels", f"The saved model on the labels of {moved.year}", lead
+    )
+    warnings = [problem.text for problem in problems] + _other_sources(
+        saved["read"], job.study.definitions
+    )
+    if retrain and len(fresh):
+        scored = outcome.metrics.get("new_labels")
+        outcome = job.train(zones, table, _all_years(job, zones, table, labels, history))
+        outcome.metrics["new_labels"] = scored
+        # Drift from the old model is what retraining cures.
+        problems = [problem for problem in problems if problem.kind != "drift"]
+    else:
+        if len(fresh):
+            outcome.map["label"] = fresh
+        if retrain:
+            job.study.note(
+                f"There are no labels of {moved.year} to retrain on, so the saved model was used."
+            )
+        warnings.append(
+            f"The headline scores were measured in {trained.about['year']}, when the model was "
+            f"trained. Only labels of {moved.year} can show how good this map is."
+        )
+
+    about: dict[str, Any] = job.about(key, outcome) | {
+        "problems": [asdict(problem) for problem in problems],
+        "checks": figures,
+    }
+    about["model_year"] = moved.year if outcome.training else trained.about["year"]
+    with job.folder.publishing(about) as staging:
+        sections += _record_changes(job, outcome, history, about, staging)
+        job.write(outcome, table, reference, staging, sections, warnings)
+        summary = {k: v for k, v in about.items() if k != "key"} | {
+            "passed": not problems,
+            "zones": len(zones),
+            "mapped": int(table.mappable.sum()),
+        }
+        scores = outcome.metrics.get("new_labels") or {}
+        summary["new_labels"] = {k: v for k, v in scores.items() if isinstance(v, int | float)}
+        (staging / "summary.json").write_text(
+            json.dumps(summary, indent=2, ensure_ascii=False), encoding="utf-8"
+        )
+
+
+def _as_trained(project: Project, saved: dict[str, Any], notes: list[str]) -> Project:
+    """The project with the feature definitions that the model was trained with."""
+    if saved.get("recipe") != project.recipe:
+        raise InputError(
+            f"The saved model is not one of the recipe {project.recipe}. Run the project again."
+        )
+    sources, differing = {}, []
+    for name, settings in saved["sources"].items():
+        if name not in project.sources:
+            raise InputError(
+                f"{project.origin} has no [sources.{name}], which the model was trained on. "
+                "Add it again."
+            )
+        now = project.sources[name]
+        kept = {key: value for key, value in settings.items() if key not in _OF_THE_FILES}
+        if kept != now.model_dump(mode="json", exclude=_OF_THE_FILES, exclude_unset=True):
+            differing.append(f"[sources.{name}]")
+        own = {key: getattr(now, key) for key in _OF_THE_FILES & now.model_fields_set}
+        sources[name] = SourceSettings.parse(kept | own, f"[sources.{name}]")
+    differing += [f"[sources.{name}]" for name in project.sources if name not in sources]
+    assert project.season is not None and project.year is not None
+    season = (
+        type(project.season).parse(saved["season"], "The saved season").in_year(project.year)
+        if saved["season"]
+        else project.season
+    )
+    differing += ["[season]"] * (season != project.season) + ["[features]"] * (
+        saved["features"] != project.features
+    )
+    if differing:
+        notes.append(
+            f"{listed(differing)} changed since training. The model's own settings were used."
+        )
+    zones = project.zones.model_copy(update={"attributes": saved["attributes"]})
+    return project.model_copy(
+        update={"sources": sources, "season": season, "features": saved["features"], "zones": zones}
+    )
+
+
+def _labels(job: Job, zones: gpd.GeoDataFrame) -> pd.DataFrame:
+    """This year's zones need not have the label column yet."""
+    project = job.project
+    if str(project.zones.label).casefold() not in {str(name).casefold() for name in zones.columns}:
+        project = project.model_copy(
+            update={"zones": project.zones.model_copy(update={"label": None})}
+        )
+    labels = project_labels(project, zones, project.model.task, job.study.note)
+    return (
+        pd.DataFrame({"row": np.empty(0, int), "year": [], "label": []})
+        if labels is None
+        else labels
+    )
+
+
+def _check(
+    job: Job, table: FeatureTable, saved: dict[str, Any], needed: list[str]
+) -> tuple[list[drift.Problem], dict[str, Any]]:
+    assert job.project.season is not None
+    recent = job.project.season.end + SETTLED > date.today()
+    scenes = {
+        name: read["scenes"] for name, read in job.study.definitions.items() if "scenes" in read
+    }
+    problems, figures = drift.compare(saved["profile"], table, scenes, recent, job.project.remap)
+    if absent := [column for column in needed if column not in table.described.index]:
+        text = f"{len(absent):,} of the model's features cannot be computed: {listed(absent, 3)}."
+        problems.append(drift.Problem("drift", text))
+    return problems, figures
+
+
+def _other_sources(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    return [
+        f"{name} was read with {key} = {value}, but the model was trained with {then[name][key]}."
+        for name, read in now.items()
+        for key, value in json.loads(json.dumps(read)).items()
+        if key in ("from", "mask", "orbit", "pixel_m", "crs", "step")
+        and then.get(name, {}).get(key, value) != value
+    ]
+
+
+def _all_years(
+    job: Job,
+    zones: gpd.GeoDataFrame,
+    table: FeatureTable,
+    labels: pd.DataFrame,
+    history: list[Result],
+) -> Examples:
+    """This year's examples, and the labelled zones of each earlier run with their features then."""
+    runs = {run.about["year"]: run for run in history if run.about["year"] != job.project.year}
+    others = labels["year"].isin(list(runs)) | (labels["year"] > job.project.year)
+    parts = [job.examples(zones, table, labels[~others])]
+    crs = metric_crs(zones)
+    for run in runs.values():
+        old = run.zones
+        if (
+            "label" in old
+            and (known := (old["label"].notna() & old["predicted"].notna()).to_numpy()).any()
+        ):
+            x, y = centres_m(old[known], crs).T
+            found = pd.DataFrame({"row": -1, "label": old["label"].array[known], "x": x, "y": y})
+            found["year"] = run.about["year"]
+            found["shape"] = np.array(old.geometry[known].to_crs(zones.crs).array)
+            features = _rows_of(run.folder / "features.parquet", known).set_axis(old.index[known])
+            parts.append((found, features.reindex(columns=table.described.index)))
+    found, features = (pd.concat(frames) for frames in zip(*parts, strict=True))
+    found = found.reset_index(drop=True)
+    return found.assign(
+        label=tidy_labels(found["label"], job.project.model.task, job.study.note)
+    ), features
+
+
+def _rows_of(path: Path, wanted: np.ndarray) -> pd.DataFrame:
+    rows, start = [], 0
+    for batch in pyarrow.parquet.ParquetFile(path).iter_batches(20_000):
+        rows.append(batch.filter(wanted[start : start + len(batch)]).to_pandas())
+        start += len(batch)
+    return pd.concat(rows)
+
+
+def _record_changes(
+    job: Job, outcome: Outcome, history: list[Result], about: dict[str, Any], folder: Path
+) -> list[Any]:
+    """Add the changes to the map and to `about`, write their tables, and return their section."""
+    year = job.project.year or 0
+    if job.recipe.map_file != "map.gpkg":
+        return []
+    earlier = [run for run in history if (run.about["year"] or 0) < year]
+    previous = max(earlier, key=lambda run: run.about["year"] or 0, default=history[0])
+    found = changes.find_changes(outcome.map, previous.zones)
+    outcome.map[list(found.columns)] = found.columns
+    about["changes"] = {"since": previous.about["year"], **found.counts}
+    areas = None
+    if found.transitions is not None:
+        write_table(found.transitions, folder / "transitions.csv")
+        by_year = {run.about["year"]: run.about["areas_ha"] for run in history if run.about["year"]}
+        areas = changes.areas_by_year(by_year | {year: about["areas_ha"]})
+        write_table(areas, folder / "areas.csv")
+    return [changes.changes_section(found, areas, previous.about["year"] or "training")]
