@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMClassifier
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 from sklearn.kernel_ridge import KernelRidge
@@ -159,6 +160,12 @@ def test_an_estimator_without_probabilities_or_gaps_works(fields):
     np.testing.assert_allclose(fitted.predict_proba(table).sum(axis=1), 1)
 
 
+def test_a_users_own_booster_takes_odd_column_names(fields):
+    table, crop, _ = fields
+    booster = LGBMClassifier(n_estimators=10, min_child_samples=5, n_jobs=1, verbose=-1)
+    assert LearnerClassifier(booster).fit(table, crop).score(table, crop) > 0.9
+
+
 def test_elimination_keeps_the_planted_columns():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 20))).add_prefix("c")
     selector = RecursiveElimination(rounds=4, trees=15).fit(table, table.c3 + table.c11 > 0)
@@ -174,7 +181,7 @@ def test_tuning_improves_on_the_published_values_and_leaves_fixed_ones():
     sample = Sample(pd.DataFrame(rows), board, np.arange(200), 2)
     folds = [np.arange(200) % 2 == half for half in (0, 1)]
     learner = LearnerClassifier("svm", params={"C": 20})
-    untuned, tuned = (tune(learner, sample, folds, trials, seed=0) for trials in (0, 12))
+    untuned, tuned = (tune([learner], sample, folds, trials, seed=0)[0] for trials in (0, 12))
     assert untuned.learner.params == published_values("svm") | {"C": 20}
     assert tuned.learner.params["C"] == 20
     assert tuned.score > untuned.score + 0.05

@@ -10,8 +10,13 @@ from zonewise.models.blocks import spatial_blocks
 from zonewise.models.folds import deal_folds, make_folds
 
 
-def folds_of(target, xy, folds=None, size=None):
-    return make_folds(target, True, xy, folds, size, seed=0)
+def noise(rows):
+    return np.random.default_rng(0).normal(size=(rows, 8))
+
+
+def folds_of(target, xy, folds=None, size=None, features=None):
+    features = noise(len(target)) if features is None else features
+    return make_folds(features, target, True, xy, folds, size, seed=0)
 
 
 def patchy_labels(patch_m):
@@ -25,14 +30,27 @@ def patchy_labels(patch_m):
 @pytest.mark.parametrize("patch_m", [400, 1200])
 def test_block_size_follows_the_range_of_the_labels(patch_m, classes):
     xy, values = patchy_labels(patch_m)
-    size_m = spatial_blocks(xy, (values > 0) * 1 if classes else values, classes).size_m
-    # Noise smoothed by a Gaussian has the correlation exp(−d² / 4σ²), which is 0.2 at 2.5 σ.
-    assert 2 * patch_m < size_m < 4.5 * patch_m
+    size_m = spatial_blocks(
+        xy, noise(len(xy)), (values > 0) * 1 if classes else values, classes
+    ).size_m
+    # Noise smoothed by a Gaussian has the correlation exp(−d² / 4σ²), which is 1/e at 2 σ.
+    assert 1.6 * patch_m < size_m < 3.3 * patch_m
 
 
-def test_a_trend_over_the_whole_area_still_leaves_many_blocks():
+@pytest.mark.parametrize("slope", [1, 0], ids=["smooth features", "constant features"])
+def test_a_trend_over_the_whole_area_still_leaves_many_blocks(slope):
     xy, _ = patchy_labels(400)
-    assert spatial_blocks(xy, xy[:, 0], False).groups.max() >= 39
+    assert spatial_blocks(xy, xy * slope, xy[:, 0], False).groups.max() >= 39
+
+
+@pytest.mark.parametrize(("width_m", "parted"), [(6000, (2,)), (600, ())])
+def test_a_class_in_one_block_is_parted_only_if_it_spans_kilometres(width_m, parted):
+    random = np.random.default_rng(0)
+    xy = np.vstack([random.uniform(0, 1e6, (900, 2)), 5e5 + random.uniform(0, width_m, (40, 2))])
+    target = np.append(xy[:900, 0] > 5e5, [2] * 40)
+    folds = folds_of(target, xy)
+    assert folds.parted_classes == parted
+    assert len(set(folds.of_row[900:])) == (5 if parted else 1)
 
 
 def test_a_given_block_size_is_used():
@@ -50,6 +68,17 @@ def test_no_tight_cluster_is_cut_by_the_grid(clusters, each):
     folds = folds_of(random.integers(0, 3, clusters)[cluster], xy)
     assert pd.Series(folds.of_row).groupby(cluster).nunique().max() == 1
     assert len(np.unique(folds.of_row)) == 5
+
+
+@pytest.mark.parametrize("side", [3, 8])
+def test_patches_of_near_duplicates_stay_whole_with_no_gap_between_them(side):
+    cells = np.indices((32, 32)).reshape(2, -1).T
+    patch = (cells // side) @ [100, 1]
+    random = np.random.default_rng(1)
+    features = noise(2000)[patch] + random.normal(0, 0.03, (len(patch), 8))
+    folds = folds_of(random.integers(0, 3, 2000)[patch], cells * 100.0, features=features)
+    assert pd.Series(folds.of_row).groupby(patch).nunique().max() == 1
+    assert all(mask.any() for mask in folds.masks)
 
 
 @settings(max_examples=40)

@@ -9,7 +9,7 @@ from sklearn.dummy import DummyClassifier
 
 from zonewise.models import ModelSettings, train
 
-PAPER = {"learners": ["random_forest", "knn"], "trials": 1, "rounds": 1, "trees": 4}
+PAPER = {"learners": ["random_forest", "knn"], "trials": 1, "rounds": 1, "trees": 3}
 
 
 def settings_for(effort, **more):
@@ -49,9 +49,9 @@ def test_a_folds_predictions_ignore_its_own_labels(effort, count, fields):
     scrambled = crop.where(fold != 0, crop.to_numpy()[::-1])
     learners = ["lightgbm", "kernel_ridge"] if effort == "default" else ["knn", "decision_tree"]
     options = {"folds": fold, "settings": settings_for(effort, learners=learners)}
-    if effort == "default":
-        options["ablations"] = {"no radar": ["雷达"]}
-    first, second = (train(table, labels, **options) for labels in (crop, scrambled))
+    options["ablations"] = {"no radar": ["雷达"]}
+    first = train(table, crop, workers=1, **options)
+    second = train(table, scrambled, workers=2, **options)
     for name, outputs in first.learner_predictions.items():
         assert outputs[fold == 0].equals(second.learner_predictions[name][fold == 0])
     assert not first.probabilities[fold == 1].equals(second.probabilities[fold == 1])
@@ -66,6 +66,7 @@ class Spy(DummyClassifier):
 
     def fit(self, X, y, groups=None):
         assert len(groups) == len(y)
+        assert (X.index // 4 == X["cluster"]).all()
         self.seen_ = set(X["cluster"])
         return super().fit(X, y)
 

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.optimize import nnls
 from sklearn.base import clone
 
+from zonewise.core.errors import InputError, listed
 from zonewise.core.progress import task
 from zonewise.models.balance import tilted
 from zonewise.models.base import TableClassifier, TableEstimator, TableRegressor
@@ -17,9 +18,11 @@ from zonewise.models.learner import Learner, as_learners
 
 #: The default members, with the weights that they have until held-out rows say otherwise.
 MEMBERS = {"lightgbm": 0.4, "kernel_ridge": 0.4, "shallow_lightgbm": 0.1, "logistic": 0.1}
+#: The starting weight of a member that joins those.
+_NEWCOMER = 0.3
 #: How far a weight is expected to stray from its starting value.
 WEIGHT_SPREAD = 0.2
-TILT = 0.3
+TILT = 0.2
 INNER_FOLDS = 4
 
 
@@ -80,17 +83,24 @@ class Blend(TableEstimator):
             name: fits.of(name, plan.held_out).estimator for name in fits.names
         }
         self.shares_ = np.bincount(target) / len(target) if self._has_classes else np.ones(1)
-        given = self.weights or MEMBERS
-        start = np.array([given.get(name, 0 if self.weights else 0.4) for name in fits.names])
-        if not (self.weights or set(MEMBERS) <= set(fits.names)):
-            start = np.ones(len(start))
-        self.weights_ = start / start.sum()
+        self.weights_ = self._starting_weights(fits.names)
         if not (fits.has_inner and plan.inner):
             return None
         inner = np.stack([fits.inner_outputs(name, plan)[:, codes] for name in fits.names])
         truth = np.eye(len(codes))[target] if self._has_classes else target[:, None]
         self.weights_ = blend_weights(inner, truth, self.weights_)
         return self._mix(inner)
+
+    def _starting_weights(self, names: list[str]) -> np.ndarray:
+        if self.weights is not None:
+            start = np.array([self.weights.get(name, 0.0) for name in names])
+            if start.min() < 0 or not start.any():
+                raise InputError(f"Give weights of 0 or more to the members {listed(names)}.")
+        elif set(MEMBERS) <= set(names):
+            start = np.array([MEMBERS.get(name, _NEWCOMER) for name in names])
+        else:
+            start = np.ones(len(names))
+        return start / start.sum()
 
     def _mix(self, outputs: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
         mean = (self.weights_[:, None, None] * np.asarray(outputs)).sum(axis=0)

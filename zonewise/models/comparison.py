@@ -1,5 +1,6 @@
 """The model and its rivals, each fitted without each fold."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,8 @@ import pandas as pd
 from sklearn.base import clone
 
 from zonewise.core.errors import InputError
-from zonewise.core.progress import task
+from zonewise.core.progress import Advance, task
+from zonewise.core.workers import worker_count
 from zonewise.models.base import TableEstimator
 from zonewise.models.blend import Blend, validate_blend
 from zonewise.models.jobs import Fit, Sample, fit_without, pooled, run_all, widened
@@ -25,22 +27,24 @@ def cross_fit(
     """Run the whole of `procedure` without each of `folds`, and last on all rows."""
     if isinstance(procedure, Blend):
         return validate_blend(procedure, sample, folds, workers)
+    masks = [*folds, np.zeros(len(sample.target), bool)]
+    with task("Fitting the model", len(masks)) as advance:
+        if isinstance(procedure, Stack):
+            # One fold at a time, since a stack spreads its own many fits over the cores.
+            stack = clone(procedure).set_params(n_jobs=worker_count(workers))
+            return run_all(lambda mask: _fit_stack(stack, sample, mask, advance), masks, 1)
+        return run_all(lambda mask: fit_without(procedure, sample, mask, advance), masks, workers)
 
-    with task("Fitting the model", len(folds) + 1) as advance:
 
-        def fit(held_out: np.ndarray) -> Fit:
-            whole = fit_without(procedure, sample, held_out, advance)
-            if not (isinstance(whole.estimator, Stack) and held_out.any()):
-                return whole
-            found = whole.estimator.part_outputs(sample.table[held_out])
-            parts = {
-                name: Fit(None, widened(outputs, whole.estimator, sample.width), seconds)
-                for name, (outputs, seconds) in found.items()
-            }
-            return whole._replace(parts=parts)
-
-        final, *fits = run_all(fit, [np.zeros(len(sample.target), bool), *folds], workers)
-    return [*fits, final]
+def _fit_stack(stack: Stack, sample: Sample, held_out: np.ndarray, advance: Advance) -> Fit:
+    start = time.process_time()
+    whole = fit_without(stack, sample, held_out, advance)
+    found = whole.estimator.part_outputs(sample.table[held_out]) if held_out.any() else {}
+    parts = {
+        name: Fit(None, widened(outputs, whole.estimator, sample.width), seconds)
+        for name, (outputs, seconds) in found.items()
+    }
+    return whole._replace(seconds=time.process_time() - start, parts=parts)
 
 
 class _Rival(NamedTuple):
@@ -69,7 +73,7 @@ class Rivals:
             # Emptied, not dropped, since a member may ask for these columns by name.
             matrix = sample.table.to_numpy(copy=True)
             matrix[:, sample.table.columns.isin(build.encoded(columns))] = np.nan
-            emptied = pd.DataFrame(matrix, columns=sample.table.columns, copy=False)
+            emptied = pd.DataFrame(matrix, sample.table.index, sample.table.columns, copy=False)
             self.rivals.append(_Rival(name, "ablation", None, sample._replace(table=emptied)))
         if build.settings.baselines:
             forest = build.plain_forest(len(sample.target))
@@ -114,7 +118,9 @@ class Rivals:
 
 
 def _again(procedure: TableEstimator, fit: Fit) -> TableEstimator:
-    """The procedure for an ablation. A blend keeps the weights that it learned in that fold."""
-    if not isinstance(procedure, Blend):
-        return procedure
-    return clone(procedure).set_params(weights=fit.estimator.member_weights)
+    """The procedure for an ablation. It keeps that fold's weights or tuning, to be quick."""
+    if isinstance(procedure, Blend):
+        return clone(procedure).set_params(weights=fit.estimator.member_weights)
+    if isinstance(procedure, Stack):
+        return clone(procedure).set_params(members=fit.estimator.members_, trials=0, rounds=0)
+    return procedure

@@ -7,9 +7,10 @@ import pandas as pd
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
+from zonewise.core.progress import task
 from zonewise.models.base import TableEstimator
 from zonewise.models.folds import FOLDS, inner_folds
-from zonewise.models.jobs import Sample, fit_without, run_all
+from zonewise.models.jobs import Fit, Sample, fit_without, pooled, run_all
 from zonewise.models.labels import guess_task
 from zonewise.models.learner import make_learner
 
@@ -81,36 +82,42 @@ class RecursiveElimination(TransformerMixin, TableEstimator):
         if len(sizes) == 1 or not masks:
             return
         workers = self._workers(self.n_jobs)
-        totals = run_all(lambda mask: self._eliminate(sample, mask, sizes)[1], masks, workers)
-        curve = np.sum(totals, axis=0) / len(target)
-        self.curve_ = dict(zip(sizes, curve.tolist(), strict=True))
+        curve = self._eliminate(sample, masks, sizes, workers)[1]
+        self.curve_ = dict(zip(sizes, curve, strict=True))
         fewest_best = len(sizes) - int(np.argmax(curve[::-1]))
-        everything = np.zeros(len(target), bool)
-        self.selected_ = self._eliminate(sample, everything, sizes[:fewest_best])[0]
+        nothing = np.zeros(len(target), bool)
+        self.selected_ = self._eliminate(sample, [nothing], sizes[:fewest_best], workers)[0]
 
     def _eliminate(
-        self, sample: Sample, held_out: np.ndarray, sizes: list[int]
+        self, sample: Sample, masks: list[np.ndarray], sizes: list[int], workers: int | None
     ) -> tuple[list[str], list[float]]:
-        """The columns left at the last size, and the held-out rows' total score at each size."""
-        columns, truth = sample.table.columns, sample.target[held_out]
-        gains, totals = np.zeros(len(columns)), []
-        for size in sizes:
-            columns = columns[np.sort(np.argsort(-gains, kind="stable")[:size])]
-            ranker = make_learner(
-                self._has_classes,
-                "lightgbm",
-                params=RANKER,
-                trees=self.trees,
-                random_state=self.seed_,
-            )
-            fit = fit_without(ranker, sample._replace(table=sample.table[columns]), held_out)
-            form = fit.estimator.form_
-            gains = form.booster.feature_importance("gain") if form else np.zeros(size)
-            if self._has_classes:
-                totals.append(np.sum(fit.held_out.argmax(axis=1) == truth))
-            else:
-                totals.append(-np.sum((fit.held_out[:, 0] - truth) ** 2))
-        return list(columns), totals
+        """The columns left without the first mask's rows, and the held-out score at each size."""
+        options = {"params": RANKER, "trees": self.trees, "random_state": self.seed_}
+        ranker = make_learner(self._has_classes, "lightgbm", **options)
+        kept = [sample.table.columns] * len(masks)
+        gains, curve = [np.zeros(len(kept[0]))] * len(masks), []
+
+        def fit(job: tuple[pd.Index, np.ndarray]) -> Fit:
+            return fit_without(ranker, sample._replace(table=sample.table[job[0]]), job[1])
+
+        with task("Eliminating features", len(sizes)) as advance:
+            for size in sizes:
+                kept = [
+                    columns[np.sort(np.argsort(-gain, kind="stable")[:size])]
+                    for columns, gain in zip(kept, gains, strict=True)
+                ]
+                fits = run_all(fit, zip(kept, masks, strict=True), workers)
+                forms = [each.estimator.form_ for each in fits]
+                gains = [
+                    f.booster.feature_importance("gain") if f else np.zeros(size) for f in forms
+                ]
+                outputs = pooled(fits, masks, sample)
+                if self._has_classes:
+                    curve.append(float(np.mean(outputs.argmax(axis=1) == sample.target)))
+                else:
+                    curve.append(-float(np.mean((outputs[:, 0] - sample.target) ** 2)))
+                advance(1)
+        return list(kept[0]), curve
 
     def _outputs(self, table: pd.DataFrame) -> np.ndarray:
         return np.array(table[self.selected_])

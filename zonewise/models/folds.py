@@ -24,6 +24,8 @@ class Folds:
     block_size_m: float | None
     #: Places whose rows the user's own folds part.
     parted_places: int = 0
+    #: Codes of classes that lie so close together that they were given smaller blocks.
+    parted_classes: tuple[int, ...] = ()
 
     @property
     def masks(self) -> list[np.ndarray]:
@@ -54,6 +56,7 @@ class Folds:
 
 
 def make_folds(
+    features: np.ndarray,
     target: np.ndarray,
     classes: bool,
     xy: np.ndarray | None,
@@ -63,8 +66,9 @@ def make_folds(
 ) -> Folds:
     """The user's folds, or else spatial ones, or random ones where there is no `xy`."""
     groups, size_m = np.arange(len(target)), None
+    parted_classes: tuple[int, ...] = ()
     if xy is not None:
-        groups, size_m = spatial_blocks(xy, target, classes, block_size_m)
+        groups, size_m, parted_classes = spatial_blocks(xy, features, target, classes, block_size_m)
     if folds is not None and not isinstance(folds, int | np.integer):
         of_row, ids = _given_folds(folds)
         parted = 0 if xy is None else (pd.Series(of_row).groupby(places_of(xy)).nunique() > 1).sum()
@@ -82,7 +86,8 @@ def make_folds(
             f"Use fewer folds or {cure}."
         )
     of_row = deal_folds(target, classes, groups, count, seed)
-    return Folds(of_row, list(range(count)), groups, "random" if xy is None else "spatial", size_m)
+    kind = "random" if xy is None else "spatial"
+    return Folds(of_row, list(range(count)), groups, kind, size_m, parted_classes=parted_classes)
 
 
 def _given_folds(folds: pd.Series) -> tuple[np.ndarray, list[Any]]:

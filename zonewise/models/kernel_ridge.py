@@ -16,6 +16,7 @@ from zonewise.models.forms import LaplaceForm, pairwise_distances
 _RELEVANCE_ROWS, _GRADIENT_ROWS = 1000, 300
 #: No column counts for less than this share of an average one.
 _LEAST_RELEVANCE = 0.05
+_PANEL = 192
 #: A kernel of `max_rows` takes 256 MB, so only a few exist at once however many cores there are.
 _KERNELS_AT_ONCE = threading.BoundedSemaphore(4)
 
@@ -81,12 +82,22 @@ def _bandwidth(rows: np.ndarray) -> float:
 
 
 def _solve(rows: np.ndarray, values: np.ndarray, alpha: float) -> np.ndarray:
+    """(kernel + alpha I)⁻¹ values, by a Cholesky factor that is built a panel at a time.
+
+    Only half of the kernel is computed this way, and other threads keep running, which they do
+    not during one long call of SciPy's own factorisation.
+    """
     with _KERNELS_AT_ONCE:
-        kernel = pairwise_distances(rows, rows)
-        np.exp(np.negative(kernel, out=kernel), out=kernel)
-        np.fill_diagonal(kernel, 1 + alpha)
-        factor = linalg.cho_factor(kernel.T, overwrite_a=True, check_finite=False)
-        return linalg.cho_solve(factor, values, check_finite=False)
+        factor = np.zeros((len(rows), len(rows)), np.float32)
+        for start in range(0, len(rows), _PANEL):
+            stop = min(start + _PANEL, len(rows))
+            panel = np.exp(-pairwise_distances(rows[start:], rows[start:stop]))
+            np.fill_diagonal(panel, 1 + alpha)
+            panel -= factor[start:, :start] @ factor[start:stop, :start].T
+            factor[start:stop, start:stop] = corner = np.linalg.cholesky(panel[: stop - start])
+            inverse = linalg.solve_triangular(corner, np.eye(len(corner), dtype="f4"), lower=True)
+            factor[stop:, start:stop] = panel[stop - start :] @ inverse.T
+        return linalg.cho_solve((factor.T, False), values, check_finite=False)
 
 
 def _squared_gradient(rows: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ class Learner(TableEstimator):
     ----------
     learner
         A name from `zonewise.models.settings.LEARNERS`, or any scikit-learn estimator. The
-        latter gets a table of numbers under the columns' own names, with medians in the gaps
+        latter gets a table of numbers with the original index and names, with medians in the gaps
         unless its tags allow NaN, and `groups` if its `fit` takes them.
     params
         Parameters of the library's estimator, over Zonewise's defaults.
@@ -88,12 +88,15 @@ class Learner(TableEstimator):
             return
         if not classes:
             target = (target - self.centre_) / self.spread_
-        self._fit_estimator(self.preparation_.apply(matrix), target, groups)
+        self._fit_estimator(self.preparation_.apply(matrix), table.index, target, groups)
 
-    def _fit_estimator(self, matrix: np.ndarray, target: np.ndarray, groups: np.ndarray) -> None:
+    def _fit_estimator(
+        self, matrix: np.ndarray, index: pd.Index | None, target: np.ndarray, groups: np.ndarray
+    ) -> None:
         classes = self._has_classes
         if classes and self.balance == "smote":
             matrix, target = smote(matrix, target, self.seed_)
+            index = None
             # Made-up rows lie between real ones of any group, so they form one of their own.
             groups = np.pad(groups, (0, len(target) - len(groups)), constant_values=-1)
         estimator = self._unfitted(*matrix.shape)
@@ -104,7 +107,7 @@ class Learner(TableEstimator):
             else:
                 self.tilt_ = 1.0
         try:
-            estimator.fit(self._as_input(matrix), target, **extras)
+            estimator.fit(self._as_input(matrix, index), target, **extras)
         except Exception as error:  # Each library has its own error for a bad parameter.
             # AdaBoost refuses rows on which its first tree is no better than chance.
             if self.learner == "adaboost" and "worse than random" in str(error):
@@ -151,24 +154,30 @@ class Learner(TableEstimator):
             needs = "raw" if get_tags(self.learner).input_tags.allow_nan else "filled"
         return "filled" if needs == "raw" and self.balance == "smote" else needs
 
-    def _as_input(self, matrix: np.ndarray) -> Any:
-        if self.is_named or self.components or not hasattr(self, "feature_names_in_"):
+    def _as_input(self, matrix: np.ndarray, index: pd.Index | None) -> Any:
+        # LightGBM and XGBoost refuse column names that hold brackets or quotes.
+        library = type(self.learner).__module__.partition(".")[0]
+        named_columns = hasattr(self, "feature_names_in_") and library not in (
+            "lightgbm",
+            "xgboost",
+        )
+        if self.is_named or self.components or not named_columns:
             return matrix
-        return pd.DataFrame(matrix, columns=self.used_)
+        return pd.DataFrame(matrix, index, self.used_)
 
     def _outputs(self, table: pd.DataFrame) -> np.ndarray:
         if not len(table) or (self.form_ is None and self.estimator_ is None):
             constant = self.shares_ if self._has_classes else self.centre_
             return np.full((len(table), self._width), constant)
-        outputs = self._predict(self.preparation_.apply(self._used_matrix(table)))
+        outputs = self._predict(self.preparation_.apply(self._used_matrix(table)), table.index)
         if self._has_classes:
             return tilted(outputs, self.shares_, self.tilt_)
         return outputs * self.spread_ + self.centre_
 
-    def _predict(self, matrix: np.ndarray) -> np.ndarray:
+    def _predict(self, matrix: np.ndarray, index: pd.Index) -> np.ndarray:
         if self.form_ is not None:
             return self.form_.outputs(matrix)
-        estimator, rows = self.estimator_, self._as_input(matrix)
+        estimator, rows = self.estimator_, self._as_input(matrix, index)
         if not self._has_classes:
             return np.asarray(estimator.predict(rows), float).reshape(-1, 1)
         if hasattr(estimator, "predict_proba"):

@@ -93,6 +93,12 @@ def _class_notes(target: np.ndarray, classes: list[Any], folds: Folds) -> list[s
             f"All labels of these classes lie in one fold: {listed(confined)}. The final model "
             "knows them, but validation cannot get them right. Label them in more places."
         )
+    if folds.parted_classes:
+        notes.append(
+            "These classes are labelled in one area only, so they were validated on smaller "
+            f"blocks: {listed(classes[code] for code in folds.parted_classes)}. Their scores hold "
+            "near those labels, and may be lower elsewhere."
+        )
     return notes
 
 

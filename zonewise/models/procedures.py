@@ -24,7 +24,8 @@ _FOREST_ROWS = 20_000
 class Candidate:
     """A learner with options of its own, for `train`'s `estimator`, `members` or `compare`.
 
-    Options left as None follow the `ModelSettings`. See `Learner` for their meanings.
+    Options left as None follow the `ModelSettings`, and `components=0` asks for no reduction.
+    See `Learner` for their meanings.
     """
 
     learner: Any
@@ -88,7 +89,7 @@ class Procedures:
         if isinstance(learner, str):
             entry(learner)  # Refuses an unknown name before any fit.
             params = settings.parameters.get(learner, {}) | params
-        elif not hasattr(learner, "get_params"):
+        elif isinstance(learner, type) or not hasattr(learner, "__sklearn_tags__"):
             raise InputError(
                 f"{learner!r} is neither a learner's name nor a scikit-learn estimator."
             )
@@ -104,7 +105,9 @@ class Procedures:
             params=params,
             columns=None if candidate.columns is None else self.encoded(candidate.columns),
             balance=candidate.balance or settings.balance.replace("auto", "none"),
-            components=candidate.components or settings.components,
+            components=settings.components
+            if candidate.components is None
+            else candidate.components,
             trees=settings.trees,
             random_state=settings.seed,
         )

@@ -69,6 +69,11 @@ class ModelSettings(Settings):
     @classmethod
     def _name_known_learners(cls, names: Any) -> Any:
         for name in names or ():
+            if name in ("lstm", "tempcnn", "dabnet"):
+                raise ValueError(
+                    f'{name} is a network. Put networks = ["{name}"] under [features] in a crops '
+                    "project. It needs the `deep` extra."
+                )
             if name not in LEARNERS:
                 raise ValueError(f"There is no learner {name!r}. {did_you_mean(name, LEARNERS)}")
         return names

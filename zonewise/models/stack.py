@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from zonewise.core.errors import InputError, did_you_mean
+from zonewise.core.progress import task
 from zonewise.models.base import TableClassifier, TableEstimator, TableRegressor
 from zonewise.models.elimination import RecursiveElimination
 from zonewise.models.folds import FOLDS, inner_folds
@@ -98,20 +99,22 @@ class Stack(TableEstimator):
             if learner.is_named and learner.columns is None:
                 learner.set_params(columns=self.selected_)
         folds = inner_folds(target, classes, groups, FOLDS, self.seed_)
-        everything = np.zeros(len(target), bool)
+        searched = tune(list(candidates.values()), sample, folds, self.trials, self.seed_, workers)
+        tuned = dict(zip(candidates, searched, strict=True))
+        nothing = np.zeros(len(target), bool)
+        with task("Fitting the tuned learners", len(tuned)) as advance:
+            fits = run_all(
+                lambda t: fit_without(t.learner, sample, nothing, advance), searched, workers
+            )
+        self.candidates_ = dict(zip(tuned, fits, strict=True))
+        self.inner_scores_ = {name: found.score for name, found in tuned.items()}
+        best = sorted(tuned, key=lambda name: -tuned[name].score)[: self.keep]
+        self.members_: dict[str, Learner] = {
+            name: self.candidates_[name].estimator for name in best
+        }
 
-        def tune_and_fit(learner: Learner) -> tuple[float, np.ndarray, Fit]:
-            tuned = tune(learner, sample, folds, self.trials, self.seed_)
-            return tuned.score, tuned.out_of_fold, fit_without(tuned.learner, sample, everything)
-
-        results = run_all(tune_and_fit, candidates.values(), workers)
-        found = dict(zip(candidates, results, strict=True))
-        self.inner_scores_ = {name: score for name, (score, _, _) in found.items()}
-        self.candidates_ = {name: fit for name, (_, _, fit) in found.items()}
-        best = sorted(found, key=lambda name: -self.inner_scores_[name])[: self.keep]
-        self.members_: dict[str, Learner] = {name: found[name][2].estimator for name in best}
-
-        self.stacked_ = sample._replace(table=pd.DataFrame(np.hstack([found[n][1] for n in best])))
+        stacked = pd.DataFrame(np.hstack([tuned[name].out_of_fold for name in best]))
+        self.stacked_ = sample._replace(table=stacked)
         self.meta_: Learner = self._fit_meta(self.meta_learner).estimator
 
     def _fit_meta(self, name: str) -> Fit:

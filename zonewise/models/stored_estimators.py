@@ -147,7 +147,7 @@ class Reader:
         learner.estimator_ = None
         if stored not in ("form", "constant"):
             read = {"own": self._self_saved, "skops": self._skops}[stored]
-            learner.estimator_ = read(entry["type"], folder)
+            learner.learner = learner.estimator_ = read(entry["type"], folder)
         return learner
 
     def _mark_fitted(self, estimator: TableEstimator, columns: list[str]) -> None:

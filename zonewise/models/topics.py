@@ -1,6 +1,8 @@
 """Latent Dirichlet allocation by collapsed Gibbs sampling (Griffiths and Steyvers 2004)."""
 
-from pathlib import Path
+import base64
+import io
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numba
@@ -10,7 +12,6 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from zonewise.core.errors import InputError
 from zonewise.core.progress import task
-from zonewise.models.forms import read_arrays, write_arrays
 
 FORMAT = 1
 _FOLD_IN_ROUNDS = 50
@@ -63,7 +64,7 @@ class TopicModel(TransformerMixin, BaseEstimator):
         counts = _as_counts(X)
         if not counts.nnz:
             raise InputError("No document has a word, so there are no topics. Check the counts.")
-        self.n_features_in_ = counts.shape[1]
+        self.n_features_in_ = int(counts.shape[1])
         self.words_, column = np.unique(counts.indices, return_inverse=True)
         word = np.repeat(column.astype(np.int32), counts.data)
         starts = np.r_[0, np.cumsum(counts.data)][counts.indptr]
@@ -101,21 +102,26 @@ class TopicModel(TransformerMixin, BaseEstimator):
         chances = np.ascontiguousarray(self.components_.T)
         return _mixes(counts.indptr, counts.indices, counts.data, chances, self.alpha)
 
-    def save(self, folder: Path) -> None:
-        """Write the topics as plain arrays."""
-        settings = {name: np.array(value) for name, value in self.get_params().items()}
-        learned = {"words": self.words_, "counts": self.counts_, "width": self.n_features_in_}
-        write_arrays(Path(folder) / "topics.npz", {"format": FORMAT} | settings | learned)
+    def to_json(self) -> dict[str, Any]:
+        """The fitted topics as plain values, which `from_json` reads in any later release."""
+        arrays = io.BytesIO()
+        np.savez_compressed(arrays, words=self.words_, counts=self.counts_)
+        return {
+            "format": FORMAT,
+            "parameters": self.get_params(),
+            "vocabulary": self.n_features_in_,
+            "arrays": base64.b64encode(arrays.getvalue()).decode(),
+        }
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        """Read what `save` wrote."""
-        stored = read_arrays(Path(folder) / "topics.npz")
-        if stored.pop("format") > FORMAT:
-            raise InputError(f"The topics in {folder} are from a later Zonewise. Upgrade it.")
-        words, counts, width = (stored.pop(name) for name in ("words", "counts", "width"))
-        model = cls(**{name: value.item() for name, value in stored.items()})
-        model.words_, model.counts_, model.n_features_in_ = words, counts, int(width)
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        """The model that `to_json` described."""
+        if stored["format"] > FORMAT:
+            raise InputError("These topics are from a later Zonewise. Upgrade to read them.")
+        model = cls(**stored["parameters"])
+        with np.load(io.BytesIO(base64.b64decode(stored["arrays"])), allow_pickle=False) as arrays:
+            model.words_, model.counts_ = arrays["words"], arrays["counts"]
+        model.n_features_in_ = stored["vocabulary"]
         return model
 
 

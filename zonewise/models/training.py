@@ -91,7 +91,13 @@ def train(
     given = read_training_set(features, labels, xy, folds, settings.task)
     classes, index = given.classes, features.index
     split = make_folds(
-        given.target, bool(classes), given.xy, given.folds, settings.block_size_m, settings.seed
+        given.table.to_numpy(),
+        given.target,
+        bool(classes),
+        given.xy,
+        given.folds,
+        settings.block_size_m,
+        settings.seed,
     )
     sample = Sample(given.table, given.target, split.groups, len(classes) or 1)
     build = Procedures(settings, bool(classes), given.encoding, list(map(str, features.columns)))

@@ -1,11 +1,13 @@
 """Bayesian tuning of a learner, starting from the values of Xie et al. (2025)."""
 
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
-from zonewise.models.jobs import Sample, fit_without, pooled
+from zonewise.core.progress import task
+from zonewise.models.jobs import Sample, fit_without, pooled, run_all
 from zonewise.models.learner import Learner
 from zonewise.models.scores import scores
 
@@ -96,53 +98,68 @@ def published_values(name: str) -> dict[str, Any]:
 
 
 def tune(
-    learner: Learner, sample: Sample, folds: list[np.ndarray], trials: int, seed: int
-) -> Tuned:
-    """Search with Optuna's Parzen estimator for the best macro-F1, or R², over `folds`.
+    learners: list[Learner],
+    sample: Sample,
+    folds: list[np.ndarray],
+    trials: int,
+    seed: int,
+    workers: int | None = 1,
+) -> list[Tuned]:
+    """Search with Optuna's Parzen estimator for each learner's best macro-F1, or R², over `folds`.
 
-    The published values are tried first, and then `trials` others. Parameters that `learner`
-    already has are left alone, and a user's own estimator is only scored.
+    The published values are tried first, and then `trials` others. Parameters that a learner
+    already has are left alone, and a user's own estimator is only scored. The searches advance
+    together, so that every core has a fit to do.
     """
-    fixed = learner.params or {}
-    name = learner.learner if learner.is_named else ""
-    start = published_values(name)
+    searches = [_Search(learner, trials, seed) for learner in learners]
+    with task("Tuning learners", sum(search.left for search in searches) * len(folds)) as advance:
+        while active := [search for search in searches if search.left]:
+            candidates = [search.ask() for search in active]
+            jobs = [(candidate, sample, mask) for candidate in candidates for mask in folds]
+            fits = iter(run_all(lambda job: fit_without(*job, advance, keep=False), jobs, workers))
+            for search, candidate in zip(active, candidates, strict=True):
+                outputs = pooled(islice(fits, len(folds)), folds, sample)
+                search.tell(Tuned(candidate, _score(candidate, outputs, sample), outputs))
+    return [search.best for search in searches]
 
-    def attempt(values: dict[str, Any]) -> Tuned:
-        candidate = clone(learner).set_params(params=start | values | fixed)
-        fits = [fit_without(candidate, sample, mask, keep=False) for mask in folds]
-        outputs = pooled(fits, folds, sample)
-        if learner._has_classes:
-            score = scores(sample.target, outputs.argmax(axis=1), sample.width)["macro_f1"]
-        else:
-            score = scores(sample.target, outputs[:, 0], 0)["r2"] if np.ptp(sample.target) else 0.0
-        return Tuned(candidate, score, outputs)
 
-    best = attempt({})
-    knobs = {
-        key: knob
-        for key, knob in SPACES.get(name, {}).items()
-        if isinstance(knob, Knob) and key not in fixed
-    }
-    if not (trials and knobs):
-        return best
+def _score(learner: Learner, outputs: np.ndarray, sample: Sample) -> float:
+    if is_classifier(learner):
+        return scores(sample.target, outputs.argmax(axis=1), sample.width)["macro_f1"]
+    return scores(sample.target, outputs[:, 0], 0)["r2"] if np.ptp(sample.target) else 0.0
 
-    import optuna
-    from optuna.distributions import FloatDistribution, IntDistribution
 
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    ranges: dict[str, Any] = {
-        key: IntDistribution(int(low), int(high), log=True)
-        if isinstance(published, int)
-        else FloatDistribution(low, high, log=True)
-        for key, (published, low, high) in knobs.items()
-    }
-    sampler = optuna.samplers.TPESampler(n_startup_trials=max(2, trials // 3), seed=seed)
-    study = optuna.create_study(direction="maximize", sampler=sampler)
-    first = {key: start[key] for key in knobs}
-    study.add_trial(optuna.create_trial(params=first, distributions=ranges, value=best.score))
-    for _ in range(trials):
-        trial = study.ask(ranges)
-        tried = attempt(trial.params)
-        study.tell(trial, tried.score)
-        best = tried if tried.score > best.score else best
-    return best
+class _Search:
+    """One learner's study: it proposes values, and remembers the best."""
+
+    def __init__(self, learner: Learner, trials: int, seed: int) -> None:
+        import optuna
+        from optuna.distributions import FloatDistribution, IntDistribution
+
+        name = learner.learner if learner.is_named else ""
+        self.learner, self.fixed = learner, learner.params or {}
+        self.published = published_values(name)
+        self.ranges: dict[str, Any] = {
+            key: IntDistribution(int(knob.low), int(knob.high), log=True)
+            if isinstance(knob.published, int)
+            else FloatDistribution(knob.low, knob.high, log=True)
+            for key, knob in SPACES.get(name, {}).items()
+            if isinstance(knob, Knob) and key not in self.fixed
+        }
+        self.left = 1 + (trials if self.ranges else 0)
+        self.best = Tuned(learner, -np.inf, np.empty(0))
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        sampler = optuna.samplers.TPESampler(n_startup_trials=max(2, trials // 3), seed=seed)
+        self.study = optuna.create_study(direction="maximize", sampler=sampler)
+        self.study.enqueue_trial({key: self.published[key] for key in self.ranges})
+
+    def ask(self) -> Learner:
+        self.trial = self.study.ask(self.ranges)
+        return clone(self.learner).set_params(
+            params=self.published | self.trial.params | self.fixed
+        )
+
+    def tell(self, tried: Tuned) -> None:
+        self.study.tell(self.trial, tried.score)
+        self.best = max(self.best, tried, key=lambda tuned: tuned.score)
+        self.left -= 1

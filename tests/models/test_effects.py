@@ -1,0 +1,36 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from zonewise.models import train
+from zonewise.models.effects import effects
+from zonewise.models.importance import permutation_importance
+from zonewise.models.settings import ModelSettings
+
+RNG = np.random.default_rng(0)
+TABLE = pd.DataFrame(RNG.normal(size=(4000, 2)), columns=["signal", "noise"])
+BLOCKS = np.arange(4000) % 80
+
+
+def test_a_planted_odds_ratio_is_found_and_repeats_are_left_out():
+    poor = pd.Series(RNG.random(4000) < expit(np.log(3) * TABLE["signal"])).astype(float)
+    table = TABLE.assign(again=2 * TABLE["signal"], rare=(np.arange(4000) < 3).astype(float))
+    found = effects(table, poor, BLOCKS)
+    assert list(found.index) == ["signal", "noise"]
+    assert (found["low"] < [3, 1]).all() and (found["high"] > [3, 1]).all()
+    assert found.loc["signal", "odds_ratio"] == pytest.approx(3, rel=0.1)
+
+
+def test_numbers_get_least_squares_and_separated_classes_get_nothing():
+    found = effects(TABLE, 500 + 20 * TABLE["signal"] + RNG.normal(size=4000), BLOCKS)
+    assert found.loc["signal", "coefficient"] == pytest.approx(20 * TABLE["signal"].std(), abs=0.1)
+    few = TABLE[TABLE["signal"].abs() > 0.5][:200]
+    assert effects(few, (few["signal"] > 0).astype(float), BLOCKS[:200]).isna().all(axis=None)
+
+
+def test_shuffling_the_only_signal_leaves_chance():
+    table = TABLE[:600]
+    settings = ModelSettings(baselines=False)
+    training = train(table, table["signal"] > 0, settings=settings, estimator="logistic")
+    np.testing.assert_allclose(permutation_importance(training, table), [0.5, 0], atol=0.04)
