@@ -26,3 +26,6 @@ from .zonal import open_pixels as open_pixels
 from .zonal import zonal_stats as zonal_stats
 from .points_of_interest import poi_labels as poi_labels
 from .points_of_interest import poi_uses as poi_uses
+from .covariates.table import covariates_at as covariates_at
+from .mobility.rhythms import hourly_stops as hourly_stops
+from .mobility.rhythms import trip_rhythms as trip_rhythms

@@ -10,5 +10,8 @@ from .scores import confusion_scores as confusion_scores
 from .settings import ModelSettings as ModelSettings
 from .stack import StackClassifier as StackClassifier
 from .stack import StackRegressor as StackRegressor
+from .topic_classifiers import MatchedKMeans as MatchedKMeans
+from .topic_classifiers import SearchedSvm as SearchedSvm
+from .topics import TopicModel as TopicModel
 from .training import Training as Training
 from .training import train as train

@@ -1,0 +1,149 @@
+"""Every covariate copied once onto the map's grid, so that no source is asked twice."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import rasterio.windows
+
+from zonewise.core.grid import Grid, Window
+from zonewise.core.pixels import PixelSource, Read
+from zonewise.core.progress import task
+from zonewise.core.workers import map_in_order
+from zonewise.extract.scenes.placement import Placement
+from zonewise.extract.scenes.places import offset_on
+
+TILE = 256
+#: Whole numbers are counted up to this many different values, in case they are class codes.
+_MOST_CODES = 1000
+#: GDAL would otherwise keep a twentieth of the machine's memory in blocks.
+GDAL_CACHE_MB = 64
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A tiled file with a band for each covariate.
+
+    `codes` has, for each band of few whole numbers, how many cells hold each.
+    """
+
+    path: Path
+    grid: Grid
+    names: list[str]
+    codes: dict[str, Counter[int]]
+
+    def read(self, window: Window) -> np.ndarray:
+        """Float32 over (band, row, column); NaN where missing or off the grid."""
+        values = np.full((len(self.names), window.height, window.width), np.nan, np.float32)
+        if part := window.overlap(self.grid.window):
+            with rasterio.open(self.path) as raster:
+                values[:, *part.slices(window)] = raster.read(window=gdal_window(part))
+        return values
+
+
+def gdal_window(window: Window) -> rasterio.windows.Window:
+    return rasterio.windows.Window(window.col, window.row, window.width, window.height)
+
+
+def tiles_of(window: Window) -> Iterator[Window]:
+    """The square tiles that make up `window`, from its corner."""
+    for row in range(window.row, window.row + window.height, TILE):
+        for col in range(window.col, window.col + window.width, TILE):
+            yield Window(row, col, TILE, TILE).overlap(window) or window
+
+
+def layer_names(sources: Mapping[str, PixelSource]) -> list[str]:
+    """A band's own name, with its source's where that is needed, and its step if it has several."""
+    uses = Counter(band for source in sources.values() for band in source.bands)
+    names = []
+    for title, source in sources.items():
+        for step in range(len(source.periods)):
+            suffix = f"_t{step + 1:02}" if len(source.periods) > 1 else ""
+            names += [(b if uses[b] == 1 else f"{title}_{b}") + suffix for b in source.bands]
+    return names
+
+
+def write_stack(
+    sources: Mapping[str, PixelSource],
+    grid: Grid,
+    tiles: Sequence[Window],
+    path: Path,
+    workers: int | None = None,
+) -> Stack:
+    """Copy `tiles` of the sources to `path`. Other grids join by nearest neighbour."""
+    names = layer_names(sources)
+    layers = [
+        (source, period, _onto(grid, source))
+        for source in sources.values()
+        for period in source.periods
+    ]
+
+    def read_tile(tile: Window) -> tuple[np.ndarray, list[Counter[int] | None]]:
+        with ExitStack() as opened:
+            reads = [opened.enter_context(source.reader(period)) for source, period, _ in layers]
+            parts = [place(read, tile) for read, (_, _, place) in zip(reads, layers, strict=True)]
+        values = np.concatenate(parts, dtype=np.float32)
+        values[np.isinf(values)] = np.nan
+        return values, [_codes(band) for band in values]
+
+    codes: dict[str, Counter[int]] = {name: Counter() for name in names}
+    profile = {
+        "width": grid.width,
+        "height": grid.height,
+        "count": len(names),
+        "dtype": "float32",
+        "crs": grid.crs,
+        "transform": grid.transform,
+        "nodata": np.nan,
+        "bigtiff": "yes",
+        "tiled": True,
+        "blockxsize": TILE,
+        "blockysize": TILE,
+        "sparse_ok": True,
+    }
+    with (
+        rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_MB << 20),
+        rasterio.open(path, "w", "GTiff", interleave="band", **profile) as raster,
+        task("Reading the covariates", len(tiles)) as advance,
+    ):
+        for tile, (values, found) in zip(
+            tiles, map_in_order(read_tile, tiles, workers), strict=True
+        ):
+            raster.write(values, window=gdal_window(tile))
+            for name, counts in zip(names, found, strict=True):
+                if counts is None or len(codes.get(name, ())) > _MOST_CODES:
+                    codes.pop(name, None)
+                elif name in codes:
+                    codes[name] += counts
+            advance(1)
+    return Stack(path, grid, names, codes)
+
+
+def _codes(band: np.ndarray) -> Counter[int] | None:
+    values = band[~np.isnan(band)]
+    if (values != np.round(values)).any():
+        return None
+    found, counts = np.unique(values, return_counts=True)
+    if len(found) > _MOST_CODES:
+        return None
+    return Counter(dict(zip(map(int, found), counts.tolist(), strict=True)))
+
+
+def _onto(grid: Grid, source: PixelSource) -> Callable[[Read, Window], np.ndarray]:
+    """How to read a window of `grid` from `source`."""
+    placement = Placement(grid, {source.grid: (1, 1)})
+    down, across = offset_on(grid, placement.grid) or (0, 0)
+
+    def place(read: Read, window: Window) -> np.ndarray:
+        values = np.full((len(source.bands), window.height, window.width), np.nan, np.float32)
+        shifted = window._replace(row=window.row - down, col=window.col - across)
+        for taken in placement.taken(shifted).values():
+            for band, layer in zip(values, read(taken.source), strict=True):
+                band[taken.target] = taken.resample(layer)
+        return values
+
+    return place

@@ -1,0 +1,1 @@
+"""From taxi records to what each block sees of them: trips, words and daily rhythms."""

@@ -1,0 +1,188 @@
+"""Tables of GPS fixes or of trips, read piece by piece into plain arrays."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zonewise.core.errors import InputError, listed
+from zonewise.core.files import PathLike, matching
+from zonewise.core.geometry import WGS84, transformer
+from zonewise.core.tables import id_keys, numbers, parse_dates, read_table_chunks
+from zonewise.core.tables.columns import find_parts
+from zonewise.core.vectors import parse_crs
+
+_LON, _LAT = ("lon", "lng", "longitude", "long", "x"), ("lat", "latitude", "y")
+_TIME = ("time", "datetime", "timestamp", "date_time")
+
+
+def _ends(starts: tuple[str, ...], names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{start}_{name}" for start in starts for name in names)
+
+
+_FROM = (
+    "pickup",
+    "pick_up",
+    "tpep_pickup",
+    "lpep_pickup",
+    "start",
+    "trip_start",
+    "origin",
+    "o",
+    "s",
+)
+_TO = (
+    "dropoff",
+    "drop_off",
+    "tpep_dropoff",
+    "lpep_dropoff",
+    "end",
+    "trip_end",
+    "destination",
+    "d",
+    "e",
+)
+TRIP_PARTS = {
+    "pickup_time": (*_ends(_FROM, _TIME), "started_at", "上车时间"),
+    "pickup_lon": (*_ends(_FROM, _LON), "上车经度"),
+    "pickup_lat": (*_ends(_FROM, _LAT), "上车纬度"),
+    "dropoff_time": (*_ends(_TO, _TIME), "ended_at", "下车时间"),
+    "dropoff_lon": (*_ends(_TO, _LON), "下车经度"),
+    "dropoff_lat": (*_ends(_TO, _LAT), "下车纬度"),
+}
+FIX_PARTS = {
+    "time": (*_TIME, "gps_time", "时间", "定位时间"),
+    "lon": (*_LON, "经度"),
+    "lat": (*_LAT, "纬度"),
+    "occupied": ("occupied", "occupancy", "open_status", "status", "state", "载客状态", "载客"),
+}
+_VEHICLE = {
+    "vehicle": (
+        *("vehicle", "vehicle_id", "vehicle_num", "taxi", "taxi_id", "cab", "cab_id", "car_id"),
+        *("plate", "medallion", "车牌号", "车牌", "车辆编号", "id"),
+    )
+}
+_FLAGS = {
+    **dict.fromkeys(("1", "true", "t", "yes", "y", "occupied", "hired", "重车", "载客"), 1),
+    **dict.fromkeys(("0", "false", "f", "no", "n", "vacant", "empty", "free", "空车", "空载"), 0),
+}
+#: Stands for a missing time, in seconds since 1970.
+NO_TIME = np.iinfo(np.int64).min
+
+
+@dataclass
+class Records:
+    """Reads a table's parts as arrays: times in seconds, places in degrees, vehicles as codes."""
+
+    table: PathLike | pd.DataFrame
+    columns: Mapping[str, str] | None = None
+    crs: Any = None
+    date_format: str | None = None
+    encoding: str | None = None
+    layer: str | None = None
+    #: Whether the times state a UTC offset, and so were read as UTC. Known once rows are read.
+    in_utc: bool | None = None
+    vehicles: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def origin(self) -> str:
+        return "The table" if isinstance(self.table, pd.DataFrame) else str(self.table)
+
+    def __iter__(self) -> Iterator[dict[str, np.ndarray]]:
+        for origin, chunk in self._chunks():
+            parts = self._parts(list(map(str, chunk.columns)), origin)
+            if len(chunk):
+                chunk = chunk.rename(columns=str)
+                yield self._arrays({part: chunk[name] for part, name in parts.items()}, origin)
+
+    def describe(self) -> str:
+        """What the table holds, judged from its first rows."""
+        first = next(iter(self), {})
+        megabytes = sum(Path(path).stat().st_size for path in matching(str(self.table))) / 1e6
+        return f"{megabytes:,.1f} MB of {'GPS fixes' if 'occupied' in first else 'trips'}."
+
+    def _chunks(self) -> Iterator[tuple[str, pd.DataFrame]]:
+        if isinstance(self.table, pd.DataFrame):
+            yield self.origin, self.table
+            return
+        ids = (*_VEHICLE["vehicle"], (self.columns or {}).get("vehicle", ""))
+        for path in matching(self.table):
+            for chunk in read_table_chunks(
+                path, text=ids, layer=self.layer, encoding=self.encoding
+            ):
+                yield path, chunk
+
+    def _parts(self, names: list[str], origin: str) -> dict[str, str]:
+        parts = find_parts(names, TRIP_PARTS | FIX_PARTS | _VEHICLE, self.columns, origin)
+        layouts = {"trips": list(TRIP_PARTS), "GPS fixes": [*_VEHICLE, *FIX_PARTS]}
+        lacking = {kind: [p for p in need if p not in parts] for kind, need in layouts.items()}
+        kind = min(lacking, key=lambda kind: len(lacking[kind]))
+        if lacking[kind]:
+            raise InputError(
+                f"{origin} looks like a table of {kind}, but no column is known as "
+                f"{listed(lacking[kind])}. It has {listed(names, 20)}. Name yours, as in "
+                f'columns = {{{lacking[kind][0]} = "…"}}.'
+            )
+        return {part: name for part, name in parts.items() if part in {*layouts[kind], "vehicle"}}
+
+    def _arrays(self, columns: dict[str, pd.Series], origin: str) -> dict[str, np.ndarray]:
+        arrays = {}
+        for part, column in columns.items():
+            if part.endswith("time"):
+                arrays[part] = self._seconds(column, origin)
+            elif part.endswith("lon"):
+                lat = part.removesuffix("lon") + "lat"
+                arrays[part], arrays[lat] = self._degrees(column, columns[lat], origin)
+            elif part == "occupied":
+                arrays[part] = _flags(column, origin)
+            elif part == "vehicle":
+                codes, names = pd.factorize(column)
+                known = [self.vehicles.setdefault(k, len(self.vehicles)) for k in id_keys(names)]
+                arrays[part] = np.array([*known, -1], np.int32)[codes]
+        return arrays
+
+    def _seconds(self, column: pd.Series, origin: str) -> np.ndarray:
+        if column.isna().all():
+            return np.full(len(column), NO_TIME)
+        times = parse_dates(column, origin, self.date_format)
+        in_utc = times.dt.tz is not None
+        if self.in_utc not in (None, in_utc):
+            raise InputError(
+                f"{origin}: some times state a UTC offset and some do not. Write them all one way."
+            )
+        self.in_utc = in_utc
+        times = times.dt.tz_convert(None) if in_utc else times
+        return times.to_numpy("datetime64[s]").view(np.int64)
+
+    def _degrees(self, x: pd.Series, y: pd.Series, origin: str) -> tuple[np.ndarray, np.ndarray]:
+        """Longitudes and latitudes, both NaN where there is no true position."""
+        lon, lat = numbers(x, origin).to_numpy(), numbers(y, origin).to_numpy()
+        given = np.isfinite(lon) & np.isfinite(lat) & (lon != 0) & (lat != 0)
+        # Zero is a true longitude in Greenwich, and a true latitude in Quito.
+        given |= ((lon == 0) & (np.abs(lat) > 1)) | ((lat == 0) & (np.abs(lon) > 1))
+        if self.crs is not None:
+            lon, lat = transformer(parse_crs(self.crs), WGS84).transform(lon, lat)
+        valid = given & (np.abs(lon) <= 180) & (np.abs(lat) <= 90)
+        if valid.sum() < given.sum() / 2:
+            first = np.argmax(given & ~valid)
+            raise InputError(
+                f"{origin}: {x.name!r} and {y.name!r} hold ({x.iloc[first]}, {y.iloc[first]}), "
+                "which is no longitude and latitude. Swap them, or give their crs, such as "
+                '"EPSG:32650".'
+            )
+        return np.where(valid, lon, np.nan), np.where(valid, lat, np.nan)
+
+
+def _flags(column: pd.Series, origin: str) -> np.ndarray:
+    """1 for occupied, 0 for vacant and -1 for missing."""
+    codes, spellings = pd.factorize(column)
+    words = id_keys(spellings).str.casefold()
+    if unknown := [word for word in words if word not in _FLAGS]:
+        raise InputError(
+            f"{origin}: column {column.name!r} should say whether the taxi is occupied, but has "
+            f"{listed(unknown, 4)}. Write 1 for occupied and 0 for vacant."
+        )
+    return np.array([*(_FLAGS[word] for word in words), -1], np.int8)[codes]

@@ -1,0 +1,114 @@
+"""Kriging from each place's nearest samples alone, for samples too many to solve together."""
+
+import numba
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from zonewise.models.spatial.covariance import Covariance
+from zonewise.models.spatial.nearest import nearest_samples
+
+NEIGHBOURS = 24
+_REMEMBERED = 1024
+
+
+def whitening(xy: np.ndarray, covariance: Covariance) -> sparse.csr_array:
+    """A sparse W with WᵀW close to the inverse of the samples' spatial covariance (Vecchia 1988).
+
+    In a shuffled order, each sample is kriged from the nearest of those before it.
+    """
+    order = np.random.default_rng(0).permutation(len(xy))
+    xy, before = xy[order], np.full((len(xy), NEIGHBOURS), -1)
+    start = 1
+    while start < len(xy):
+        stop = min(len(xy), start + 1 + start // 8)
+        count = min(NEIGHBOURS, start)
+        before[start:stop, :count] = KDTree(xy[:start]).query(xy[start:stop], np.arange(count) + 1)[
+            1
+        ]
+        start = stop
+    weights = _innovations(xy, before, *covariance[:3])
+    columns = np.column_stack([before, np.arange(len(xy))])
+    rows, slots = np.nonzero(columns >= 0)
+    return sparse.csr_array((weights[rows, slots], (rows, order[columns[rows, slots]])))
+
+
+def krige(
+    tree: KDTree, residuals: np.ndarray, xy: np.ndarray, covariance: Covariance
+) -> np.ndarray:
+    """Simple kriging of the samples' `residuals` to `xy`."""
+    _, nearest = nearest_samples(tree, xy, min(NEIGHBOURS, tree.n))
+    return _krige(tree.data, residuals, xy, np.sort(nearest), *covariance[:3])
+
+
+@numba.njit(cache=True, nogil=True, inline="always")
+def _between(xy: np.ndarray, row: int, other: np.ndarray, at: int, range_m: float) -> float:
+    squared = (xy[row, 0] - other[at, 0]) ** 2 + (xy[row, 1] - other[at, 1]) ** 2
+    return np.exp(-np.sqrt(squared) / range_m)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+def _solve(
+    xy: np.ndarray, near: np.ndarray, right: np.ndarray, range_m: float, noise: float, L: np.ndarray
+) -> None:
+    """Turn `right` into (correlation of the `near` samples + noise)⁻¹ `right`, by Cholesky."""
+    for i in range(len(near)):
+        for j in range(i + 1):
+            rest = _between(xy, near[i], xy, near[j], range_m) if j < i else 1 + noise
+            for k in range(j):
+                rest -= L[i, k] * L[j, k]
+            # The diagonal is kept as its reciprocal.
+            L[i, j] = rest * L[j, j] if j < i else 1 / np.sqrt(rest)
+        rest = right[i]
+        for k in range(i):
+            rest -= L[i, k] * right[k]
+        right[i] = rest * L[i, i]
+    for i in range(len(near) - 1, -1, -1):
+        right[i] *= L[i, i]
+        for k in range(i):
+            right[k] -= L[i, k] * right[i]
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _innovations(
+    xy: np.ndarray, before: np.ndarray, sill: float, range_m: float, nugget: float
+) -> np.ndarray:
+    weights, work = np.zeros((len(xy), NEIGHBOURS + 1)), np.empty((NEIGHBOURS, NEIGHBOURS))
+    for row in range(len(xy)):
+        near = before[row][before[row] >= 0]
+        toward = np.array([_between(xy, row, xy, sample, range_m) for sample in near])
+        kriging = toward.copy()
+        _solve(xy, near, kriging, range_m, nugget / sill, work)
+        deviation = np.sqrt(nugget + sill * (1 - (kriging * toward).sum()))
+        weights[row, : len(near)], weights[row, -1] = -kriging / deviation, 1 / deviation
+    return weights
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _krige(
+    places: np.ndarray,
+    residuals: np.ndarray,
+    xy: np.ndarray,
+    nearest: np.ndarray,
+    sill: float,
+    range_m: float,
+    nugget: float,
+) -> np.ndarray:
+    count = nearest.shape[1]
+    # Cells side by side often have the same samples, and so the same solution.
+    known, solved = np.full((_REMEMBERED, count), -1), np.empty((_REMEMBERED, count))
+    found, work = np.zeros(len(xy)), np.empty((count, count))
+    for row in range(len(xy)):
+        slot, same = 0, True
+        for at in range(count):
+            slot += nearest[row, at]
+        slot %= _REMEMBERED
+        for at in range(count):
+            same &= known[slot, at] == nearest[row, at]
+        if not same:
+            for at in range(count):
+                known[slot, at], solved[slot, at] = nearest[row, at], residuals[nearest[row, at]]
+            _solve(places, known[slot], solved[slot], range_m, nugget / sill, work)
+        for at in range(count):
+            found[row] += solved[slot, at] * _between(xy, row, places, nearest[row, at], range_m)
+    return found
