@@ -37,6 +37,11 @@ def test_a_table_read_back_with_other_types_encodes_the_same():
     pd.testing.assert_frame_equal(encoding.apply(reread), encoding.apply(trained)[:1])
 
 
+def test_dates_written_as_text_are_dates():
+    table = pd.DataFrame({"sown": ["1970-01-02", None, "1970-01-04 12:00"]})
+    np.testing.assert_array_equal(Encoding.of(table).apply(table)["sown"], [1, np.nan, 3.5])
+
+
 def test_a_stray_word_does_not_turn_measurements_into_categories():
     table = pd.DataFrame({"ph": [*map(str, np.arange(20) / 4), "n/a"]})
     encoded = Encoding.of(table).apply(table)["ph"]

@@ -24,6 +24,7 @@ from zonewise.models.forms import FORMS
 from zonewise.models.jobs import Sample
 from zonewise.models.kernel_ridge import LaplaceKernelRidge
 from zonewise.models.settings import LEARNERS
+from zonewise.models.tree_form import TREE_LEARNERS, TreeForm
 from zonewise.models.tuning import published_values, tune
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -83,6 +84,20 @@ def test_forms_equal_the_librarys_own_predictions(name, classes):
         assert np.mean(outputs.argmax(axis=1) == library.predict(new)) > 0.95
     else:
         np.testing.assert_allclose(outputs, library.predict_proba(new), atol=1e-5)
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+@pytest.mark.parametrize("name", TREE_LEARNERS)
+def test_trees_as_arrays_equal_scikit_learns(name, classes):
+    random = np.random.default_rng(0)
+    rows, new = random.normal(size=(2, 150, 3)).astype(np.float32)
+    noisy = rows[:, 0] + random.normal(size=150)
+    target = np.digitize(noisy, [-1, 0, 0.5][: classes - 1]) if classes else noisy
+    if catalogue.entry(name).needs == "raw":
+        rows[::5, 0] = new[::4, 0] = new[::7, 1] = np.nan
+    library = catalogue.build(name, catalogue.Problem(150, 3, classes, 0), {}, 6).fit(rows, target)
+    expected = library.predict_proba(new) if classes else library.predict(new)[:, None]
+    np.testing.assert_allclose(TreeForm.of(library, bool(classes)).outputs(new), expected)
 
 
 def test_kernel_ridge_equals_scikit_learns_and_finds_columns_that_matter_only_together():

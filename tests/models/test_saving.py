@@ -47,7 +47,7 @@ def test_a_loaded_model_predicts_the_same(numbers, settings, fields, tmp_path):
     model.save(tmp_path / "first", DEFINITIONS)
     load_model(tmp_path / "first").save(tmp_path / "run" / "model")
     loaded = load_model(tmp_path / "run")
-    pd.testing.assert_frame_equal(loaded.predict(table), model.predict(table), check_exact=True)
+    pd.testing.assert_frame_equal(loaded.predict(table), model.predict(table), rtol=1e-12)
     assert loaded.definitions == DEFINITIONS
 
 
@@ -87,11 +87,11 @@ def test_saving_again_replaces_the_model_and_leaves_other_files(fields, tmp_path
 
 
 def test_a_refit_that_differs_is_refused_with_the_version_to_install(fields, tmp_path):
-    fit(*fields[:2], learners=["random_forest"]).save(tmp_path)
+    fit(*fields[:2], learners=["knn"]).save(tmp_path)
 
     def as_if_from_another_release(manifest):
         manifest["libraries"]["scikit-learn"] = "1.0.2"
-        manifest["estimator"]["params"]["random_state"] = 1
+        manifest["estimator"]["params"]["n_neighbors"] = 40
 
     edit_manifest(tmp_path, as_if_from_another_release)
     with pytest.raises(InputError, match=r"no longer predicts.*Install scikit-learn==1\.0\.2"):

@@ -43,7 +43,7 @@ class Encoding:
         categories, dates, spelt = {}, [], []
         for name in _not_numeric(table):
             kind = types.infer_dtype(table[name], skipna=True)
-            if kind in ("datetime64", "datetime", "date"):
+            if kind in ("datetime64", "datetime", "date") or _spells_dates(table[name], kind):
                 dates.append(name)
             elif kind in _NUMBER_KINDS:
                 continue
@@ -102,7 +102,7 @@ class Encoding:
     def _as_numbers(self, column: pd.Series) -> pd.Series:
         try:
             if column.name in self.dates:
-                column = pd.to_datetime(column, utc=True) - _EPOCH
+                column = pd.to_datetime(column, format="ISO8601", utc=True) - _EPOCH
             if types.is_timedelta64_dtype(column.dtype):
                 return column / pd.Timedelta(days=1)
             errors = "coerce" if column.name in self.spelt else "raise"
@@ -131,6 +131,14 @@ def _refuse_repeats(names: list[str]) -> None:
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
         raise InputError(f"The table has several columns named {listed(repeated)}. Rename them.")
+
+
+def _spells_dates(column: pd.Series, kind: str) -> bool:
+    """Whether all of a column is ISO dates, as they come out of a CSV file."""
+    known = column.dropna()
+    if kind != "string" or known.empty or not known.str.match(r"\d{4}-\d\d-\d\d").all():
+        return False
+    return bool(pd.to_datetime(known, format="ISO8601", utc=True, errors="coerce").notna().all())
 
 
 def _spells_numbers(column: pd.Series) -> bool:

@@ -116,7 +116,9 @@ class CatBoostForm:
 
 
 @dataclass
-class _ArrayForm:
+class ArrayForm:
+    """A form that is nothing but named arrays."""
+
     arrays: dict[str, np.ndarray]
     classes: bool
 
@@ -128,7 +130,7 @@ class _ArrayForm:
         return cls(read_arrays(folder / "weights.npz"), classes)
 
 
-class NetworkForm(_ArrayForm):
+class NetworkForm(ArrayForm):
     """Dense layers with ReLU between them. A linear model is a network of one layer."""
 
     @classmethod
@@ -156,7 +158,7 @@ class NetworkForm(_ArrayForm):
         return softmax(values, axis=1)
 
 
-class LaplaceForm(_ArrayForm):
+class LaplaceForm(ArrayForm):
     """Kernel ridge regression: its rows, already multiplied by `scale`, and a weight for each."""
 
     @classmethod
@@ -179,7 +181,7 @@ class LaplaceForm(_ArrayForm):
         return likelihood / likelihood.sum(axis=1, keepdims=True)
 
 
-class SvmForm(_ArrayForm):
+class SvmForm(ArrayForm):
     """An RBF support vector machine: its support vectors, and weights for each pair of classes."""
 
     @classmethod

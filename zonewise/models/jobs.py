@@ -12,7 +12,7 @@ from sklearn.base import clone
 from threadpoolctl import ThreadpoolController
 
 from zonewise.core.progress import Advance
-from zonewise.core.workers import map_in_order
+from zonewise.core.workers import has_cluster, map_in_order, map_on_cluster
 from zonewise.models.base import TableEstimator
 
 Item = TypeVar("Item")
@@ -24,7 +24,9 @@ _thread_pools = functools.cache(ThreadpoolController)
 def run_all(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int | None
 ) -> list[Result]:
-    """Call `function` on each item, each call on one thread."""
+    """Call `function` on each item, each call on one thread, here or on the cluster."""
+    if has_cluster():
+        return list(map_on_cluster(lambda item: run_all(function, [item], 1)[0], items))
     # BLAS adds in another order on more threads, and training would amplify the difference.
     with _thread_pools().limit(limits=1, user_api="blas"), warnings.catch_warnings():
         # Advice about capped iterations or small classes would come once a fit, dozens of times.

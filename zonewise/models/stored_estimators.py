@@ -24,9 +24,11 @@ from zonewise.models.jobs import Sample, run_all
 from zonewise.models.learner import Learner, make_learner
 from zonewise.models.preparation import Preparation
 from zonewise.models.stack import Stack, StackClassifier, StackRegressor
+from zonewise.models.tree_form import TREE_LEARNERS, TreeForm
 
-#: Boosters always have a form, and their parameters can name files, so they are never refitted.
-_REFITTED = ("random_forest", "adaboost", "gradient_boosting", "decision_tree", "knn", "svm", "mlp")
+#: Learners that have no form, or none under unusual parameters.
+_REFITTED = ("knn", "svm", "mlp", "gradient_boosting")
+_FORMS = FORMS | dict.fromkeys(TREE_LEARNERS, TreeForm)
 _OWN_CLASS = re.compile(r"zonewise(\.[a-z]\w*)+\.[A-Z]\w*")
 
 
@@ -71,8 +73,11 @@ class Writer:
 
     def _fitted_part(self, learner: Learner, folder: Path) -> dict[str, Any]:
         estimator = learner.estimator_
-        if learner.form_ is not None:
-            learner.form_.save(folder)
+        form = learner.form_
+        if estimator is not None and learner.is_named and learner.learner in TREE_LEARNERS:
+            form = TreeForm.of(estimator, learner._has_classes)
+        if form is not None:
+            form.save(folder)
             return {"stored": "form"}
         if estimator is None:
             return {"stored": "constant"}
@@ -143,7 +148,7 @@ class Reader:
         learner.tilt_, learner.centre_ = entry["tilt"], entry["centre"]
         learner.spread_ = entry["spread"]
         learner.preparation_ = Preparation(read_arrays(folder / "preparation.npz"))
-        learner.form_ = FORMS[name].load(folder, bool(self.classes)) if stored == "form" else None
+        learner.form_ = _FORMS[name].load(folder, bool(self.classes)) if stored == "form" else None
         learner.estimator_ = None
         if stored not in ("form", "constant"):
             read = {"own": self._self_saved, "skops": self._skops}[stored]
