@@ -14,6 +14,7 @@ from tests.commands import COMMAND, zonewise
 from tests.gee import world
 from tests.gee.farm import serve_farm
 from tests.gee.standin import PROJECT, Scene
+from zonewise.core.errors import NoImageryError
 from zonewise.recipes.demos.crops import write_demo
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is left out")
@@ -90,6 +91,26 @@ def test_a_run_that_is_killed_twice_ends_with_one_export(earth_engine, project):
     refused = command("export")
     assert refused.returncode == 1 and "--overwrite" in refused.stderr
     assert library.export(project, name="second").image.endswith("/second_2023")
+
+
+def test_later_years_get_their_own_assets_unless_held_back(earth_engine, project, tmp_path):
+    project.write_text(SETTINGS.replace('sources.weather.dataset = "era5-land"', ""))
+    library.run(project)
+    with pytest.raises(library.InputError, match="remap --year 2024"):
+        library.export(project, year=2024)
+    with pytest.raises(NoImageryError):
+        library.remap(project, 2024)
+    write_demo(tmp_path / "dim", year=2024, size_px=130, texture=False, scale=0.4)
+    serve_farm(earth_engine, tmp_path / "dim")
+    with pytest.raises(library.ZonewiseError, match="not exported"):
+        library.remap(project, 2024)
+    with pytest.raises(library.InputError, match="--force"):
+        library.export(project, year=2024)
+    assert len(earth_engine.tasks) == 2
+    later = library.export(project, year=2024, force=True).image
+    assert later.endswith("crops_2024")
+    legends = [earth_engine.assets[name].properties["legend"] for name in (ASSET, later)]
+    assert legends[0] == legends[1]
 
 
 def test_features_are_those_of_the_same_scenes_as_files(earth_engine, project, demo):

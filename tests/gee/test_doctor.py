@@ -1,3 +1,4 @@
+import ee
 import numpy as np
 import pytest
 from affine import Affine
@@ -52,5 +53,6 @@ def test_a_lost_dataset_and_other_behaviour_are_found(findings, service, monkeyp
 
 
 def test_a_failed_sign_in_ends_the_check(findings, service):
+    ee.Reset()
     service.fail("algorithms", "Project p is not registered to use Earth Engine.", 403)
     assert [(name, finding.ok) for name, finding in findings().items()] == [("Sign-in", False)]

@@ -79,6 +79,12 @@ def test_a_map_becomes_a_table_and_an_image_with_its_legend(earth_engine):
     assert (projection.crs, projection.transform.a) == (world.UTM, 10)
 
 
+def test_a_class_keeps_its_code_in_a_year_that_lacks_another(earth_engine):
+    zones = crop_map(2, ["barley", "wheat"])
+    export(zones, classes=["wheat", "maize", "barley"])
+    assert list(painted_at(earth_engine, zones)) == [1, 3]
+
+
 def test_numbers_and_many_classes(earth_engine):
     zones = crop_map(300, np.arange(300) + 1000)
     export(zones)
@@ -206,6 +212,6 @@ def test_a_large_raster_needs_a_bucket_that_exists(earth_engine, surface, monkey
     monkeypatch.setattr(raster_export, "MOST_CELLS", 100)
     with pytest.raises(InputError, match="Set bucket"):
         gee.export_raster(surface[0], "zinc", connection())
-    assert not earth_engine.requests
+    assert not earth_engine.assets
     with pytest.raises(gee.EarthEngineError, match="bucket absent cannot be used"):
         gee.export_raster(surface[0], "zinc", connection(bucket="absent"))

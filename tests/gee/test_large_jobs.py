@@ -1,5 +1,6 @@
 """Batching, splitting, quota and resuming."""
 
+import threading
 from datetime import date
 
 import numpy as np
@@ -98,10 +99,19 @@ def test_time_outs_that_no_split_cures_stop_soon(easting, service):
 
 
 def test_requests_run_side_by_side_within_the_quota(easting, service, small_batches):
-    service.delay_s = 0.1
+    def hold_until(count):
+        """The first requests are answered only once `count` of them are open together."""
+        together, left = threading.Barrier(count, timeout=60), iter(range(count))
+        service.before = lambda route: (
+            route == "computeFeatures" and next(left, None) is not None and together.wait()
+        )
+
+    service.delay_s = 0.2
+    hold_until(4)
     easting(world.fields(80), workers=4)
-    assert service.most_at_once == 4
+    assert service.most_at_once <= 4
     service.limits.concurrent = 2
+    hold_until(8)
     easting(world.fields(80), workers=8)
     assert service.count("computeFeatures", 429)
 

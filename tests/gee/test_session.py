@@ -10,6 +10,11 @@ from zonewise import gee
 from zonewise.core.errors import InputError
 
 
+@pytest.fixture(autouse=True)
+def signed_out(earth_engine):
+    ee.Reset()
+
+
 @pytest.mark.parametrize(
     ("message", "status", "cure"),
     [

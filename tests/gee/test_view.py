@@ -1,6 +1,7 @@
 import base64
 import io
 
+import ee
 import ipyleaflet
 import numpy as np
 import rasterio
@@ -30,6 +31,7 @@ def crop_map():
 
 
 def test_classes_have_the_reports_colours_and_need_no_account(earth_engine):
+    ee.Reset()
     shown = gee.explore(crop_map())
     layer = only(shown.layers, ipyleaflet.GeoJSON)
     colours = palette.class_colours(["wheat", "<b>rye"])

@@ -15,13 +15,17 @@ commands = typer.Typer()
 @commands.command()
 def export(
     project: options.ProjectFile = options.DEFAULT_PROJECT,
+    year: Annotated[int | None, typer.Option(help="A year that `remap` has mapped.")] = None,
     name: Annotated[str | None, typer.Option(help="The assets' name, before the year.")] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace assets that hold another map.")
     ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Export a map that failed its checks.")
+    ] = False,
 ) -> None:
     """Write the finished map to Earth Engine, as a table asset and an image asset."""
-    exported = zonewise.export(project, name=name, overwrite=overwrite)
+    exported = zonewise.export(project, year=year, name=name, overwrite=overwrite, force=force)
     for sentence in exported.notes:
         note(sentence)
     for asset in filter(None, (exported.table, exported.image)):

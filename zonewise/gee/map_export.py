@@ -4,7 +4,7 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import ee
@@ -51,7 +51,7 @@ def export_map(
     earth_engine: EarthEngineSettings | None = None,
     *,
     year: int | None = None,
-    classes: bool = True,
+    classes: bool | Sequence[object] = True,
 ) -> Exported:
     """Write a map as a table asset and an image asset, and wait for both.
 
@@ -66,14 +66,15 @@ def export_map(
     earth_engine
         Gives the project and folder, and whether other assets of that name may be overwritten.
     classes
-        False where ``predicted`` is a number.
+        False where ``predicted`` is a number. A list of all the model's classes keeps their
+        codes and colours the same in a year that lacks one.
     """
     settings = earth_engine or EarthEngineSettings()
     predicted = zones[find_name("predicted", zones.columns, "The map")]
     table = pd.DataFrame(zones.drop(columns=zones.geometry.name))
     table = table.rename(columns={predicted.name: "predicted"}).reset_index()
     if classes:
-        colours = class_colours(predicted.dropna())
+        colours = class_colours([*(() if classes is True else classes), *predicted.dropna()])
         codes = {label: code for code, label in enumerate(colours, 1)}
         table[_CODE] = pd.array([codes.get(class_name(v)) for v in predicted], dtype="Int64")
         legend = _class_legend(colours)
@@ -89,7 +90,7 @@ def export_map(
 
     image_id = asset_id(name, settings, year)
     table_id = f"{image_id}_table"
-    content = digest(rows_digest(shapes[placed], rows), grid.transform[:6])
+    content = digest(rows_digest(shapes[placed], rows), grid.transform[:6], legend)
     writer = AssetWriter(content, overwrite=settings.overwrite)
     writer.claim(image_id)
     properties = legend | {"year": year}

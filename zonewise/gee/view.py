@@ -3,7 +3,7 @@
 import base64
 import html
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import geopandas as gpd
@@ -29,7 +29,7 @@ def explore(
     result: gpd.GeoDataFrame | PathLike,
     *,
     column: str = "predicted",
-    classes: bool | None = None,
+    classes: bool | Sequence[object] | None = None,
     layers: Mapping[str, Any] | None = None,
 ) -> Any:
     """Show a map with its legend, in the report's colours.
@@ -41,7 +41,8 @@ def explore(
     column
         The zones' column that gives the colours. Pointing at a zone shows its other columns.
     classes
-        Whether that column holds classes. By default it does unless it holds fractions.
+        Whether that column holds classes, or a list of all that it could hold. By default it
+        holds classes unless it holds fractions.
     layers
         Earth Engine layers to put underneath, by name: each an ``ee`` object, or a pair of that
         and its visualisation parameters.
@@ -86,7 +87,7 @@ def _number_colours(values: NDArray) -> tuple[NDArray[np.intp], dict[str, str]]:
 
 
 def _add_zones(
-    view: Any, zones: gpd.GeoDataFrame, column: str, classes: bool | None
+    view: Any, zones: gpd.GeoDataFrame, column: str, classes: bool | Sequence[object] | None
 ) -> tuple[dict[str, str], tuple[float, ...]]:
     shapes = clean_shapes(zones, WGS84)
     drawn = ~shapely.is_missing(shapes) & ~shapely.is_empty(shapes)
@@ -96,7 +97,7 @@ def _add_zones(
     if classes is None:
         classes = not pd.api.types.is_float_dtype(values) or bool((values.dropna() % 1 == 0).all())
     if classes:
-        legend = palette.class_colours(values.dropna())
+        legend = palette.class_colours([*(() if classes is True else classes), *values.dropna()])
         places = pd.Index(legend).get_indexer([palette.class_name(value) for value in values])
     else:
         places, legend = _number_colours(values.to_numpy(float, na_value=np.nan))

@@ -13,7 +13,14 @@ if TYPE_CHECKING:
     from zonewise.gee import Exported
 
 
-def export(project: ProjectLike, *, name: str | None = None, overwrite: bool = False) -> "Exported":
+def export(
+    project: ProjectLike,
+    *,
+    year: int | None = None,
+    name: str | None = None,
+    overwrite: bool = False,
+    force: bool = False,
+) -> "Exported":
     """Write a project's finished map to Earth Engine as assets, and wait for them.
 
     Calling it again starts only the tasks that are still missing.
@@ -22,10 +29,14 @@ def export(project: ProjectLike, *, name: str | None = None, overwrite: bool = F
     ----------
     project
         A project file, or the same settings as a dictionary. It must have been run.
+    year
+        A year that `remap` has mapped, in place of the run's own.
     name
         The assets' name, in place of the one under ``[earth_engine]``.
     overwrite
         Replace assets of that name that hold another map.
+    force
+        Export a map that failed the checks of `remap`.
 
     Returns
     -------
@@ -36,6 +47,16 @@ def export(project: ProjectLike, *, name: str | None = None, overwrite: bool = F
     changes = {key: value for key, value in {"name": name, "overwrite": overwrite}.items() if value}
     settings = EarthEngineSettings.parse(project.earth_engine.model_dump() | changes, "export")
     result = Result(project.out)
+    if year not in (None, result.about.get("year")):
+        folder = result.folder / str(year)
+        if not folder.is_dir():
+            raise InputError(f"{year} is not mapped yet. Run `zonewise remap --year {year}` first.")
+        result = Result(folder)
+    if (problems := result.about.get("problems")) and not force:
+        raise InputError(
+            " ".join(problem["text"] for problem in problems)
+            + " So this map is held back. Read its report, then add --force to export it anyway."
+        )
     with RunFolder(result.folder).locked():
         return export_result(result, project.model_copy(update={"earth_engine": settings}))
 
@@ -47,5 +68,5 @@ def export_result(result: Result, project: Project) -> "Exported":
         return gee.export_raster(result.map_path, project.recipe, settings, year=year)
     if result.map_path.suffix != ".gpkg":
         raise InputError(f"{result.map_path} has no geometry, so there is no map to export.")
-    classes = result.about["task"] == "classes"
+    classes = result.about.get("classes") or result.about["task"] == "classes"
     return gee.export_map(result.map, project.recipe, settings, year=year, classes=classes)
