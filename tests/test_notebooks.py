@@ -1,5 +1,6 @@
 """The notebooks run from top to bottom, in kernels that can reach only the stand-in."""
 
+from importlib import import_module
 from pathlib import Path
 
 import nbformat
@@ -53,3 +54,16 @@ def test_the_crop_map_on_earth_engine(execute, earth_engine, tmp_path):  # noqa:
     assert count(execute("earth-engine-crops"), MAP) == 3
     assert earth_engine.count("createMap") == 3 + 3 + 1
     assert "projects/my-cloud-project/assets/zonewise/crops_2023" in earth_engine.assets
+
+
+@pytest.mark.parametrize(
+    ("recipe", "size"), [("poverty", {"counties": 60}), ("villages", {"villages": 60})]
+)
+def test_the_recipes_notebooks_need_no_account(execute, earth_engine, tmp_path, recipe, size):  # noqa: F811
+    folder = tmp_path / f"{recipe}-demo"
+    project = import_module(f"zonewise.recipes.demos.{recipe}").write_demo(folder, **size)
+    project.write_text(project.read_text() + "\n[model]\ntrees = 10\n")
+    (folder / ".zonewise-demo").write_text(f"{recipe} 0")
+    shown = execute(recipe)
+    assert count(shown, MAP) == 1 and "<iframe" in shown[-1]["text/html"]
+    assert not earth_engine.requests

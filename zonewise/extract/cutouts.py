@@ -39,6 +39,12 @@ class Cutouts:
     runs: NDArray[np.int32]
     run_starts: NDArray[np.int64]
 
+    @property
+    def corners(self) -> NDArray[np.int64]:
+        """For each zone that iterating gives, its box's first row and column on the grid."""
+        firsts = self.run_starts[:-1][np.diff(self.run_starts) > 0]
+        return np.minimum.reduceat(self.runs[:, :2], firsts) + np.array(self.window[:2])
+
     def __iter__(self) -> Iterator[tuple[int, NDArray, NDArray[np.bool_]]]:
         """Each zone that holds a pixel's centre: its position, its box of values, and its mask."""
         for k, position in enumerate(self.positions):

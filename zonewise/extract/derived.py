@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from zonewise.core.errors import InputError, listed
+from zonewise.core.errors import InputError, OffRasterError, listed
 from zonewise.core.geometry import centres_lonlat, crs_of, describe_extent
 from zonewise.core.grid import Grid, Tiling, Window
 from zonewise.core.periods import Period
@@ -69,7 +69,7 @@ def place_zones(zones: gpd.GeoDataFrame, raster: Any, **options: Any) -> Placed:
                 return placed
     if np.isnan(centres_lonlat(zones)).all():
         return placed
-    raise InputError(
+    raise OffRasterError(
         f"No zone touches {_name(raster)}. The zones span "
         f"{describe_extent(zones.total_bounds, crs_of(zones))}; it spans "
         f"{describe_extent(grids[0].grid.bounds, grids[0].grid.crs)}. Check both files' "

@@ -21,7 +21,7 @@ from zonewise.core.settings import Settings
 from zonewise.core.zones import ZonesLike, as_zones
 from zonewise.extract.derived import derived_statistics, place_on_layer, widened
 from zonewise.extract.ground import pixel_sides
-from zonewise.extract.land_cover import Groups, LandPolygons, class_column, reclassified
+from zonewise.extract.land_cover import DrawnLand, Groups, LandPolygons, reclassified
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -91,7 +91,7 @@ def habitat_quality(
     model
         Suitabilities and threats by group. A threat whose group is not given is left out.
     pixel_m
-        The size of the pixels on which polygons are drawn.
+        The size of the pixels on which polygons are drawn. Gaps between them are left out.
     """
     zones = as_zones(zones)
     if not isinstance(model, HabitatModel):
@@ -103,8 +103,9 @@ def habitat_quality(
                 f"{did_you_mean(name, groups)}"
             )
     if isinstance(land_use, gpd.GeoDataFrame):
-        column = class_column(land_use, column, "The land use")
-        land_use = LandPolygons(land_use, column, metric_crs(zones), pixel_m)
+        land_use = LandPolygons(land_use, column, metric_crs(zones))
+    if isinstance(land_use, LandPolygons):
+        land_use = DrawnLand(land_use, pixel_m)
     placed = place_on_layer(zones, land_use, "land use", **options)
     found = derived_statistics(
         zones, placed, lambda s: _Quality(s, groups, model), ["mean"], workers

@@ -22,6 +22,7 @@ from zonewise.core.pixels import PixelSource, Read
 from zonewise.core.tables import id_keys
 from zonewise.core.zones import ZonesLike, as_zones
 from zonewise.extract.access import clipped
+from zonewise.extract.cutouts import Cutouts, map_cutouts
 from zonewise.extract.derived import Derived, place_on_layer
 from zonewise.extract.engine import reduce_pixels
 
@@ -51,15 +52,13 @@ def class_column(polygons: gpd.GeoDataFrame, column: str | None, origin: object)
 
 
 class LandPolygons:
-    """Land-use polygons without overlaps, in metres. Also a `PixelSource` of positions in `codes`.
+    """Land-use polygons without overlaps, in metres. `kinds` are positions in `codes`.
 
     Where polygons overlap the smaller one counts, as a pond does within a wood.
     """
 
-    bands = ("class",)
-    periods = (None,)
-
-    def __init__(self, polygons: gpd.GeoDataFrame, column: str, crs: CRS, pixel_m: float) -> None:
+    def __init__(self, polygons: gpd.GeoDataFrame, column: str | None, crs: CRS) -> None:
+        column = class_column(polygons, column, "The land use")
         shapes = clean_shapes(polygons, crs)
         kept = (shapely.area(shapes) > 0) & polygons[column].notna().to_numpy()
         if not kept.any():
@@ -67,10 +66,46 @@ class LandPolygons:
         kinds, self.codes = pd.factorize(code_keys(polygons[column][kept]), sort=True)
         order = np.lexsort((kinds, shapely.area(shapes[kept])))
         self.shapes, self.kinds = _without_overlaps(shapes[kept][order]), kinds[order]
-        self.tree = shapely.STRtree(self.shapes)
-        west, south, east, north = np.floor(shapely.total_bounds(self.shapes) / pixel_m).tolist()
+        self.crs, self.tree = crs, shapely.STRtree(self.shapes)
+
+    def shares(self, zones: gpd.GeoDataFrame) -> pd.DataFrame:
+        """Each code's share of each zone's area; NaN for a zone that no polygon reaches."""
+        frames = clean_shapes(zones, self.crs)
+        zone, which = self.tree.query(frames, "intersects")
+        if not len(zone):
+            raise InputError(
+                f"No land-use polygon touches a zone. The zones span "
+                f"{describe_extent(zones.total_bounds, crs_of(zones))}; the polygons span "
+                f"{describe_extent(shapely.total_bounds(self.shapes), self.crs)}. Check both "
+                "files' coordinate reference systems."
+            )
+        areas = np.zeros((len(zones), len(self.codes)))
+        inside = shapely.area(clipped(self.shapes[which], frames[zone]))
+        np.add.at(areas, (zone, self.kinds[which]), inside)
+        whole = np.where(areas.any(axis=1), shapely.area(frames), np.nan)
+        return pd.DataFrame(areas / whole[:, None], zones.index, self.codes)
+
+
+class DrawnLand:
+    """Polygons as a `PixelSource` of positions in their `codes`.
+
+    The gaps between them are missing; or, within the zones `filled`, a class of their own.
+    """
+
+    bands = ("class",)
+    periods = (None,)
+
+    def __init__(
+        self, land: LandPolygons, pixel_m: float, filled: gpd.GeoDataFrame | None = None
+    ) -> None:
+        self._land, self.codes = land, land.codes
+        self._gap = np.nan if filled is None else len(land.codes)
+        extent = shapely.total_bounds(
+            land.shapes if filled is None else clean_shapes(filled, land.crs)
+        )
+        west, south, east, north = np.floor(extent / pixel_m).tolist()
         corner = Affine(pixel_m, 0, west * pixel_m, 0, -pixel_m, (north + 1) * pixel_m)
-        self.grid = Grid(crs, corner, int(north - south) + 1, int(east - west) + 1)
+        self.grid = Grid(land.crs, corner, int(north - south) + 1, int(east - west) + 1)
         self.tiling = Tiling.regular(self.grid, 2048, 2048)
 
     @contextmanager
@@ -78,29 +113,12 @@ class LandPolygons:
         yield self._read
 
     def _read(self, window: Window) -> NDArray[np.float64]:
-        part = self.grid.part(window)
-        values = np.full((1, window.height, window.width), np.nan)
-        if len(near := np.sort(self.tree.query(shapely.box(*part.bounds)))):
-            burnt = zip(self.shapes[near], self.kinds[near].tolist(), strict=True)
+        part, land = self.grid.part(window), self._land
+        values = np.full((1, window.height, window.width), self._gap, float)
+        if len(near := np.sort(land.tree.query(shapely.box(*part.bounds)))):
+            burnt = zip(land.shapes[near], land.kinds[near].tolist(), strict=True)
             rasterize(burnt, out=values[0], transform=part.transform)
         return values
-
-    def shares(self, zones: gpd.GeoDataFrame) -> pd.DataFrame:
-        """Each code's share of each zone's area; NaN for a zone that no polygon reaches."""
-        frames = clean_shapes(zones, self.grid.crs)
-        zone, which = self.tree.query(frames, "intersects")
-        if not len(zone):
-            raise InputError(
-                f"No land-use polygon touches a zone. The zones span "
-                f"{describe_extent(zones.total_bounds, crs_of(zones))}; the polygons span "
-                f"{describe_extent(self.grid.bounds, self.grid.crs)}. Check both files' "
-                "coordinate reference systems."
-            )
-        areas = np.zeros((len(zones), len(self.codes)))
-        inside = shapely.area(clipped(self.shapes[which], frames[zone]))
-        np.add.at(areas, (zone, self.kinds[which]), inside)
-        whole = np.where(areas.any(axis=1), shapely.area(frames), np.nan)
-        return pd.DataFrame(areas / whole[:, None], zones.index, self.codes)
 
 
 def _without_overlaps(shapes: Shapes) -> Shapes:
@@ -140,8 +158,7 @@ def land_use_shares(
     """
     zones = as_zones(zones)
     if isinstance(land_use, gpd.GeoDataFrame):
-        column = class_column(land_use, column, "The land use")
-        land_use = LandPolygons(land_use, column, metric_crs(zones), pixel_m=10)
+        land_use = LandPolygons(land_use, column, metric_crs(zones))
     if isinstance(land_use, LandPolygons):
         shares = land_use.shares(zones)
     else:
@@ -164,12 +181,29 @@ def grouped(shares: pd.DataFrame, groups: Groups) -> pd.DataFrame:
     return pd.DataFrame(sums, shares.index).where(shares.notna().any(axis=1), axis=0)
 
 
+def sample_of_class(
+    zones: gpd.GeoDataFrame, land: PixelSource, value: float, most: int = 32
+) -> gpd.GeoSeries:
+    """The centres of up to `most` pixels of one class in each zone, evenly picked."""
+
+    def pick(cut: Cutouts) -> NDArray:
+        picked = []
+        for corner, (_, values, inside) in zip(cut.corners, cut, strict=True):
+            found = np.argwhere(values & inside)
+            picked.append(found[:: 1 + len(found) // most] + corner + 0.5)
+        return np.concatenate(picked)
+
+    found = map_cutouts(zones, land, pick, convert=lambda values: values[0] == value)
+    rows, cols = np.concatenate([np.empty((0, 2)), *(part for _, part in found)]).T
+    return gpd.GeoSeries.from_xy(*land.grid.to_world(cols, rows), crs=land.grid.crs)
+
+
 def reclassified(land: PixelSource, groups: Groups) -> Derived:
     """Pixels that hold their first group's position in `groups`, or `len(groups)` for none."""
     numbers: dict[str, int] = {}
     for number, codes in enumerate(groups.values()):
         numbers = dict.fromkeys(code_keys(codes), number) | numbers
-    if isinstance(land, LandPolygons):
+    if isinstance(land, DrawnLand):
         known = {float(k): numbers[code] for k, code in enumerate(land.codes) if code in numbers}
     else:
         known = {float(code): n for code, n in numbers.items() if code.lstrip("-").isdecimal()}

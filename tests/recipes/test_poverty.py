@@ -1,0 +1,130 @@
+import shutil
+import tomllib
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio
+from scipy import ndimage
+
+import zonewise
+from benchmarks.poverty import belgium
+from tests.gee.standin import PROJECT, Raster, Scene
+from tests.gee.standin.fixtures import earth_engine, stand_in_server  # noqa: F401
+from zonewise.core.errors import InputError
+from zonewise.recipes.demos.poverty import write_demo
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    return write_demo(tmp_path_factory.mktemp("poverty"), counties=120, flares=0).parent
+
+
+@pytest.fixture
+def project(demo, tmp_path, monkeypatch):
+    monkeypatch.chdir(demo)
+    given = tomllib.loads((demo / "project.toml").read_text())
+    return given | {"out": tmp_path / "out", "model": {"trees": 15}}
+
+
+def test_the_run_has_the_papers_comparison_and_its_effects(project):
+    project["model"]["components"] = 4
+    result = zonewise.run(project)
+    assert result.metrics["kappa"] > 0.3 and result.map["predicted"].notna().all()
+    paper = result.metrics["paper"]
+    assert len(paper["learners"]) == 12 and len(paper["single_features"]) == 10
+    assert paper["learners"]["SVM, 4 components"]["seconds"] > 0
+    assert result.metrics["correlations"]["F6_lit_max"]["F8_lit_range"] > 0.99
+    assert result.metrics["effects"]["poor"]["light_per_person"]["odds_ratio"] < 1
+    assert "without neighbours" in [row["name"] for row in result.metrics["comparison"]]
+    page = (result.folder / "report.html").read_text()
+    assert "Logit of poor" in page and "Gradient boosting" in page
+
+
+def test_the_label_may_be_a_rate(project):
+    project["zones"]["label"] = "poverty_rate"
+    result = zonewise.run(project)
+    assert result.metrics["r2"] > 0.4
+    assert "r2" in result.metrics["paper"]["learners"]["Ridge regression"]
+    assert result.metrics["effects"]["the label"]["light_per_person"]["high"] < 1
+
+
+def test_planted_flares_change_the_ten_features_and_no_class(project, tmp_path):
+    project["features"] = {"comparison": False}
+    before = zonewise.run(project)
+    poor = before.map[(before.map["predicted"] == "poor") & (before.map["probability"] > 0.6)][:6]
+    flared = shutil.copy("lights_2020.tif", tmp_path)
+    with rasterio.open(flared, "r+") as file:
+        lights = file.read(1)
+        for centre, peak, width in zip(poor.centroid, [500, 5e3, 5e4] * 2, [0, 1] * 3, strict=True):
+            spike = np.zeros_like(lights)
+            spike[file.index(centre.x, centre.y)] = 1
+            glow = ndimage.gaussian_filter(spike, width)
+            lights += peak * glow / glow.max()
+        file.write(lights, 1)
+    project["sources"]["lights"]["files"] = flared
+    after = zonewise.run(project | {"out": tmp_path / "flared"})
+    assert (after.features.loc[poor.index, "F6_lit_max"] > 499).all()
+    assert (after.map.loc[poor.index, "predicted"] == "poor").all()
+    calm, lit = (before.model.predict(run.features.loc[poor.index]) for run in (before, after))
+    assert calm["predicted"].equals(lit["predicted"])
+    assert "gas flare" in " ".join(after.notes)
+
+
+def test_earth_engine_gives_the_features_of_the_files(project, earth_engine):  # noqa: F811
+    def scene(name, band, year):
+        with rasterio.open(name) as file:
+            values, place = file.read(1), (file.crs.to_string(), file.transform)
+        bands = {band: Raster(values, *place), "cf_cvg": Raster(np.ones_like(values), *place)}
+        return Scene(bands, f"{year}-01-01")
+
+    lights = [scene(f"lights_{year}.tif", "average_masked", year) for year in (2015, 2020)]
+    earth_engine.add("NOAA/VIIRS/DNB/ANNUAL_V21", lights)
+    people = scene("population.tif", "population_count", 2020)
+    earth_engine.add("JRC/GHSL/P2023A/GHS_POP", [people])
+    template = tomllib.loads(
+        zonewise.init("poverty", project["out"].with_suffix(".toml")).read_text()
+    )
+    remote = project | {key: template[key] for key in ("sources", "season")}
+    remote["earth_engine"] = {"project": PROJECT}
+    assert not zonewise.check(remote).problems
+    pd.testing.assert_frame_equal(zonewise.features(remote), zonewise.features(project), rtol=0.02)
+
+
+def test_lights_alone_and_a_column_of_people_are_enough(project):
+    counties = gpd.read_file("counties.gpkg").assign(residents=1000)
+    counties.loc[0, "geometry"] = None
+    project["zones"]["path"] = counties
+    project["sources"] = {"lights": project["sources"]["lights"]}
+    assert "Light per person is left out" in str(zonewise.check(project))
+    with pytest.warns(UserWarning, match="Change in light is left out"):
+        table = zonewise.features(project | {"features": {"population": "residents"}})
+    np.testing.assert_allclose(table["light_per_person"], table["F2_sum"] / 1000, rtol=1e-5)
+    assert table["status"].iloc[0] == "no geometry"
+
+
+def test_missing_misspelt_and_stale_lights_are_refused(project):
+    lights = project["sources"].pop("lights")
+    with pytest.raises(InputError, match="has no night lights"):
+        zonewise.run(project)
+    with pytest.raises(InputError, match="Did you mean 'lights'"):
+        zonewise.run(project | {"sources": {"light": lights}})
+    season = {"start": "2023-01-01", "end": "2023-12-31"}
+    with pytest.raises(InputError, match="2023"):
+        zonewise.run(project | {"sources": {"lights": lights}, "season": season})
+
+
+def test_belgium_beats_the_ten_features_and_says_that_location_wins(shared_data, tmp_path):
+    from exactextract import exact_extract
+
+    project = belgium(tmp_path / "out") | {"features": {"comparison": False}}
+    result = zonewise.run(project)
+    assert result.metrics["accuracy"] > 0.63
+    assert "Location alone" in (result.folder / "report.html").read_text()
+    raster = project["sources"]["lights"]["files"]
+    with rasterio.open(raster) as file:
+        zones = gpd.read_file(project["zones"]["path"]).to_crs(file.crs)
+    expected = exact_extract(raster, zones, ["mean", "sum", "max"], output="pandas")
+    found = result.features[["F1_mean", "F2_sum", "F6_lit_max"]]
+    np.testing.assert_allclose(found, expected, rtol=1e-3)

@@ -1,0 +1,128 @@
+"""Sources that are one layer each, known by their name or their dataset."""
+
+import difflib
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import pandas as pd
+import shapely
+
+from zonewise.core.errors import InputError, find_name, listed
+from zonewise.core.files import matching
+from zonewise.core.geometry import clean_shapes, metric_crs
+from zonewise.core.pixels import PixelSource
+from zonewise.core.tables import numbers
+from zonewise.recipes.study import Study
+
+#: The datasets that play a role whatever their source is called.
+_DATASET_ROLES = {
+    "viirs-annual": "lights",
+    "viirs-monthly": "lights",
+    "population": "population",
+    "ghs-population": "population",
+    "elevation": "elevation",
+    "modis-npp": "npp",
+    "worldcover": "land_use",
+    "dynamic-world": "land_use",
+}
+
+
+def source_roles(
+    study: Study, known: Collection[str], *, strict: bool = True
+) -> tuple[dict[str, str], list[str]]:
+    """The name of the source in each of the `known` roles that has one, and the other sources.
+
+    If `strict`, a name that is nearly that of an empty role is an error.
+    """
+    sources = study.project.sources
+    roles = {name: name for name in sources if name in known}
+    for name in (name for name in sources if name not in known):
+        role = _DATASET_ROLES.get(sources[name].dataset or "")
+        alike = difflib.get_close_matches(name.casefold(), set(known) - set(roles), 1, 0.75)
+        if role in known and role not in roles:
+            roles[str(role)] = name
+        elif alike and strict:
+            raise InputError(
+                f"{study.project.origin} has [sources.{name}]. Did you mean {alike[0]!r}? "
+                "If not, give it a name that is less like that."
+            )
+    return roles, [name for name in sources if name not in roles.values()]
+
+
+def layer_defaults(study: Study, name: str, *, classes: bool = False) -> dict[str, Any]:
+    """One composite for the season. A lone file counts whatever its date, but for the lights."""
+    settings = study.source(name)
+    defaults: dict[str, Any] = {"indices": []}
+    if settings.dataset == "elevation":
+        defaults["bands"] = ["elevation"] if settings.kind == "earth-engine" else None
+    lone = settings.files and sum(len(matching(pattern)) for pattern in settings.files) == 1
+    is_lights = name == source_roles(study, ["lights", "lights_before"], strict=False)[0].get(
+        "lights"
+    )
+    if lone and not (is_lights and study.season):
+        return defaults | {"dated": False}
+    if settings.facts and settings.facts.step is None:
+        return defaults
+    return defaults | {"step": "season", "composite": "mode" if classes else "mean"}
+
+
+def layer_pixels(
+    study: Study, name: str, zones: gpd.GeoDataFrame, margin_m: float = 0, *, classes: bool = False
+) -> list[PixelSource]:
+    """A layer's pixels over the zones, and `margin_m` around them."""
+    if margin_m and study.source(name).kind == "earth-engine":
+        crs = metric_crs(zones)
+        around = shapely.buffer(shapely.envelope(clean_shapes(zones, crs)), margin_m, quad_segs=1)
+        zones = gpd.GeoDataFrame(geometry=around, crs=crs)
+    return study.grids(name, zones, **layer_defaults(study, name, classes=classes))
+
+
+def layer_statistic(
+    study: Study, name: str, zones: gpd.GeoDataFrame, statistic: str
+) -> pd.DataFrame:
+    """One statistic of a layer, with a column for each band."""
+    values = study.cube(name, zones, [statistic], **layer_defaults(study, name))[statistic]
+    values = values.mean("time") if "time" in values.dims else values
+    return pd.DataFrame(values.to_numpy(), zones.index, values["band"].to_numpy(), dtype=float)
+
+
+def only_band(study: Study, name: str, zones: gpd.GeoDataFrame, statistic: str) -> pd.Series:
+    """One statistic of a layer that must have one band."""
+    table = layer_statistic(study, name, zones, statistic)
+    if table.shape[1] > 1:
+        raise InputError(
+            f"{study.project.origin}: [sources.{name}] should have one band, but has "
+            f"{listed(table.columns)}. Choose one with `bands`."
+        )
+    return table.iloc[:, 0]
+
+
+def layer_means(study: Study, names: Collection[str], zones: gpd.GeoDataFrame) -> pd.DataFrame:
+    """The mean of each band of these sources, named after them."""
+    columns = {}
+    for name in names:
+        table = layer_statistic(study, name, zones, "mean")
+        for band, values in table.items():
+            columns[f"{name}_{band}" if table.shape[1] > 1 else f"{name}_mean"] = values
+    return pd.DataFrame(columns, zones.index)
+
+
+def people(study: Study, roles: Mapping[str, str], zones: gpd.GeoDataFrame) -> pd.Series | None:
+    """Each zone's population: from the column that [features] names, or a raster of counts."""
+    if study.options.population is not None:
+        column = find_name(study.options.population, zones.columns, "The zones")
+        return numbers(zones[column], "The zones")
+    return only_band(study, roles["population"], zones, "sum") if "population" in roles else None
+
+
+def layer_year(study: Study, name: str) -> int | None:
+    """The year that a source states, or else the one year in its files' names."""
+    settings = study.source(name)
+    paths = settings.files or [settings.vector or ""]
+    years = {
+        y for path in paths for y in re.findall(r"(?<!\d)(?:19|20)\d\d(?!\d)", Path(path).name)
+    }
+    return settings.year or (int(years.pop()) if len(years) == 1 else None)
