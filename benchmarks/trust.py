@@ -217,12 +217,13 @@ def areas():
 
 
 def scale():
-    rows = []
+    # The quickest effort, with no rasters to read, makes the added share as large as it gets.
+    rows, quick = [], ModelSettings(effort="quick")
     for count in (10_000, 100_000):
         zones, features, xy = simulated_set(count, columns=150)
         # Outlines as detailed as real parcels have.
         zones = zones.set_geometry(zones.centroid.buffer(60 + features["x9"] * 10, quad_segs=6))
-        training, appraisal = appraised(zones, features, xy, ModelSettings(), slice(3000))
+        training, appraisal = appraised(zones, features, xy, quick, slice(3000))
         plain = timed(lambda t=training.result, f=features: t.model.predict(f, workers=1))
         report = Report(
             title="Scale",
@@ -243,7 +244,7 @@ def scale():
                 "Report, MB": written.result / 1e6,
             }
         )
-    print_table("CPU time with 3,000 labels and 150 features", rows)
+    print_table("CPU time with 3,000 labels and 150 features, at quick effort", rows)
 
     model, matrix = training.result.model, features[:5000].to_numpy()
     own = timed(lambda: Explainer.of(model).shap(matrix, np.arange(len(matrix)) % 5))
