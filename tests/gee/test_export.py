@@ -156,6 +156,16 @@ def test_a_users_own_asset_is_left_alone(earth_engine):
     assert not earth_engine.tasks
 
 
+def test_an_asset_put_in_place_of_ours_is_not_taken_for_it(earth_engine):
+    export(crop_map())
+    earth_engine.add(IMAGE, world.radar()[0])
+    earth_engine.assets[IMAGE].updated = (pd.Timestamp.now("UTC") + pd.Timedelta("1h")).isoformat()
+    with pytest.raises(InputError, match="holds something else"):
+        export(crop_map())
+    export(crop_map(), overwrite=True)
+    assert earth_engine.assets[IMAGE].content.names == ["predicted"]
+
+
 def test_a_failed_task_is_reported_and_only_it_is_tried_again(earth_engine, in_parts):
     earth_engine.task_failures = [None, "Not enough asset quota."]
     with pytest.raises(gee.EarthEngineError, match=r"part1 failed: Not enough asset quota"):

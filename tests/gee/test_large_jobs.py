@@ -3,6 +3,7 @@
 import threading
 from datetime import date
 
+import ee
 import numpy as np
 import pytest
 import shapely
@@ -13,7 +14,7 @@ from tests.gee.standin import PROJECT, Scene
 from tests.gee.standin.images import RefusedError
 from zonewise.core.periods import Period
 from zonewise.core.store import StageStore
-from zonewise.gee import EarthEngineError, batches, means
+from zonewise.gee import EarthEngineError, batches, connect, means
 
 EASTING = f"projects/{PROJECT}/assets/easting"
 
@@ -184,3 +185,12 @@ def test_stages_are_reused_by_month_and_never_when_stale(source, service, tmp_pa
         {"pixel_m": 20},
     ):
         assert new_stages(**change) == 4, change
+
+
+@pytest.mark.parametrize("as_object", [False, True])
+def test_an_asset_replaced_under_its_name_is_read_again(source, service, tmp_path, as_object):
+    connect(project=PROJECT)
+    for level in (1.0, 2.0):
+        service.add(EASTING, Scene({"x": world.on_square(np.full((120, 120), level))}))
+        own = source(asset=ee.Image(EASTING).add(0) if as_object else EASTING)
+        assert own.cube(world.fields(1), ["mean"], StageStore(tmp_path))["mean"].item() == level

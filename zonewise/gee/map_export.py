@@ -76,7 +76,8 @@ def export_map(
     if classes:
         colours = class_colours([*(() if classes is True else classes), *predicted.dropna()])
         codes = {label: code for code, label in enumerate(colours, 1)}
-        table[_CODE] = pd.array([codes.get(class_name(v)) for v in predicted], dtype="Int64")
+        named = table["predicted"].map(class_name, na_action="ignore")
+        table[_CODE] = named.map(codes).astype("Int64")
         legend = _class_legend(colours)
     else:
         table["predicted"] = table["predicted"].astype(float)

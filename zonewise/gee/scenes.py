@@ -1,5 +1,6 @@
 """Which of Earth Engine's images stand for each period of a source."""
 
+import re
 from datetime import datetime
 from functools import cached_property, reduce
 from typing import Any
@@ -10,6 +11,7 @@ from zonewise.core.datasets import SENTINEL_1, SENTINEL_2, Asset
 from zonewise.core.errors import InputError, NoImageryError
 from zonewise.core.periods import Period, split
 from zonewise.core.sources import SourceSettings
+from zonewise.gee.tasks import find_asset
 
 CLOUD_SCORES = "GOOGLE/CLOUD_SCORE_PLUS/V1/S2_HARMONIZED"
 
@@ -70,7 +72,13 @@ class Scenes:
         asset = self.settings.asset
         if isinstance(asset, str):
             return asset, self._described.get("updateTime")
-        return asset.serialize() if self.is_own else self.edition
+        if not self.is_own:
+            return self.edition
+        graph = asset.serialize()
+        loaded = map(
+            find_asset, sorted(set(re.findall(r'"((?:projects|users)/[\w./:-]+)"', graph)))
+        )
+        return graph, [found and found.get("updateTime") for found in loaded]
 
     @property
     def _assets(self) -> tuple[Asset, ...]:

@@ -7,6 +7,7 @@ and its content, so a rerun finds it again, even on another machine.
 import hashlib
 import time
 from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
 from typing import Any
 
 import ee
@@ -17,6 +18,8 @@ Operation = dict[str, Any]
 
 _FIRST_PAUSE_S = 0.05
 _LONGEST_PAUSE_S = 30
+# An asset that changed later than this after its task ended has been replaced by someone.
+_CLOCK_SLACK = timedelta(minutes=1)
 
 
 def digest(*texts: object) -> str:
@@ -72,15 +75,21 @@ class Tasks:
         return [task for task in self._all if fragment in task["metadata"].get("description", "")]
 
     def last_writing(self, target: str, content: str) -> Operation | None:
-        """The last task for `target` that did not fail, if it writes this content."""
+        """The task that is writing this content to `target`, or that wrote what is there now."""
         sound = ("PENDING", "RUNNING", "SUCCEEDED")
         tasks = [task for task in self.described(digest(target)) if _state(task) in sound]
-        return tasks[-1] if tasks and content in tasks[-1]["metadata"]["description"] else None
+        if not tasks or content not in tasks[-1]["metadata"]["description"]:
+            return None
+        last = tasks[-1]
+        if not last.get("done"):
+            return last
+        asset = find_asset(target)
+        is_its_work = asset and _updated(asset) <= _updated(last["metadata"]) + _CLOCK_SLACK
+        return last if is_its_work else None
 
     def start(self, target: str, content: str, build: Callable[[str], Any]) -> Operation:
         """Start the task that `build` makes from a description, unless it runs or has run."""
-        earlier = self.last_writing(target, content)
-        if earlier and (not earlier.get("done") or find_asset(target)):
+        if earlier := self.last_writing(target, content):
             return earlier
         description = f"zonewise-{target.rpartition('/')[2][:50]}-{digest(target)}-{content}"
         task = build(description)
@@ -111,3 +120,7 @@ def _wait_for_room() -> bool:
 
 def _created(operation: Operation) -> str:
     return operation["metadata"].get("createTime", "")
+
+
+def _updated(record: dict[str, Any]) -> datetime:
+    return datetime.fromisoformat(record["updateTime"])

@@ -52,6 +52,7 @@ class Task:
     request: dict
     work: object
     created: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
+    ended: str | None = None
     state: str = "PENDING"
     error: str | None = None
 
@@ -64,6 +65,7 @@ class Task:
             "state": self.state,
             "description": self.description,
             "createTime": self.created,
+            "updateTime": self.ended or self.created,
         }
         reply = {"name": self.name, "metadata": metadata} | ({"done": True} if self.done else {})
         return reply | ({"error": {"message": self.error}} if self.error else {})
@@ -318,6 +320,7 @@ class Service:
                     task.state = "SUCCEEDED"
                 except RefusedError as error:
                     task.state, task.error = "FAILED", str(error)
+                task.ended = datetime.now(UTC).isoformat()
             return task.describe()
 
     def upload_object(self, raw, bucket):
