@@ -1,5 +1,8 @@
 """What the benchmarks share: timing, result tables and the public data's place."""
 
+import os
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -25,6 +28,25 @@ def timed(work: Callable[[], Any], repeats: int = 1) -> Timing:
         cpu.append(time.process_time() - cpu_start)
         wall.append(time.perf_counter() - wall_start)
     return Timing(min(cpu), min(wall), result)
+
+
+class Usage(NamedTuple):
+    cpu_s: float
+    wall_s: float
+    peak_gb: float
+
+
+def python_process(*arguments: Any) -> Usage:
+    """Run Python as a process of its own, start-up included. Its peak is at least this one's."""
+    start = time.perf_counter()
+    command = [sys.executable, *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, used = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Usage(used.ru_utime + used.ru_stime, time.perf_counter() - start, peak / 1e9)
 
 
 def has_data(*names: str) -> bool:

@@ -57,7 +57,11 @@ def refused_hosts():
         check(host)
         return real(host, *args, **kwargs)
 
+    def default_credentials(*_args, **_kwargs):
+        check("this machine's default Google credentials")
+
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("google.auth.default", default_credentials)
         patch.setattr(socket.socket, "connect", guarded(socket.socket.connect))
         patch.setattr(socket.socket, "connect_ex", guarded(socket.socket.connect_ex))
         patch.setattr(socket, "getaddrinfo", look_up)

@@ -322,3 +322,21 @@ def test_shares_of_a_continuous_raster_are_refused(tmp_path):
     raster = write_raster(tmp_path / "r.tif", np.random.default_rng(0).random((50, 50)))
     with pytest.raises(InputError, match="raster of classes"):
         zonal_stats(zones_of((0, 0, 500, 500)), raster, "shares")
+
+
+def test_work_past_the_limits_is_refused_before_any_reading(tmp_path):
+    def virtual(side, bands):
+        path = tmp_path / f"{bands}.vrt"
+        path.write_text(
+            f'<VRTDataset rasterXSize="{side}" rasterYSize="{side}"><SRS>{UTM}</SRS>'
+            f"<GeoTransform>{WEST}, 0.01, 0, {SOUTH + side / 100}, 0, -0.01</GeoTransform>"
+            + "".join(f'<VRTRasterBand dataType="Byte" band="{n + 1}"/>' for n in range(bands))
+            + "</VRTDataset>"
+        )
+        return path
+
+    with pytest.raises(InputError, match=r"4\.0e\+12 pixels .* past the limit"):
+        zonal_stats(zones_of((0, 0, 20_000, 20_000)), virtual(2_000_000, 1))
+    with pytest.raises(InputError, match="100 statistics is past the limit"):
+        zones = zones_of(ALL).iloc[np.zeros(50_000, int)]
+        zonal_stats(zones, virtual(2_000, 500), [f"p{n}" for n in range(100)])

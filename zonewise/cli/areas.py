@@ -48,14 +48,16 @@ def assess(
         "checked",
         "mapped_area",
         "area",
-        "area_margin",
+        "area_low",
+        "area_high",
         "users_accuracy",
         "producers_accuracy",
     ]
     typer.echo(result.classes[columns].to_string(float_format="{:,.2f}".format))
     overall = result.overall
     typer.echo(
-        f"Areas are in {result.unit}, ± at 95%. Overall accuracy {overall['accuracy']:.3f} ± "
-        f"{overall['accuracy_margin']:.3f}."
+        f"Areas are in {result.unit}, with 95% intervals. Overall accuracy "
+        f"{overall['accuracy']:.3f} "
+        f"({overall['accuracy_low']:.3f} to {overall['accuracy_high']:.3f})."
     )
     typer.echo(f"Report: {folder / 'report.html'}")

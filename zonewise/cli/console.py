@@ -138,8 +138,9 @@ def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "The job ran out of memory. Use fewer --workers, or split the zones."
     if (
-        getattr(error, "errno", None) == errno.ENOSPC
+        getattr(error, "errno", None) in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
         or "disk is full" in str(error)
+        or "disk I/O error" in str(error)
         or "No space left" in str(error)
     ):
         return "The disk is full. Free some space and run again; earlier outputs are untouched."

@@ -21,6 +21,10 @@ class NoImageryError(InputError):
     exit_status = 3
 
 
+class OffRasterError(InputError):
+    """No zone touches the raster."""
+
+
 class BusyError(ZonewiseError):
     """Another run is writing to the same folder."""
 

@@ -10,7 +10,9 @@ from typing import Any
 from zonewise.core.files import existing, is_local, matching
 
 # The file behind a member of an archive, or behind a variable of a NetCDF file.
-_CONTAINER = re.compile(r'^/vsizip/(.*\.zip)/.*|^\w\w+:"?((?:\w:)?[^":]+)"?:[^:]*$', re.IGNORECASE)
+_CONTAINER = re.compile(
+    r'^/vsizip/(.*\.zip)/.*|^\w\w+:(?!//)"?((?:\w:)?[^":]+)"?:[^:]*$', re.IGNORECASE
+)
 _VRT_SOURCE = re.compile(r"<Source(?:Filename|Dataset)([^>]*)>([^<]+)<")
 _MOST_HASHED_BYTES = 200 << 20
 _SIDE_FILES = (".dbf", ".prj", ".cpg", ".tfw", ".hdr", ".wld")
@@ -39,7 +41,7 @@ def fingerprint(location: str) -> list[Any]:
     if path.suffix.lower() == ".vrt" and path.is_file():
         for flags, source in _VRT_SOURCE.findall(path.read_text("utf-8", "replace")):
             found += fingerprint(str(path.parent / source) if '"1"' in flags else source)
-    return found
+    return found or [uuid.uuid4().hex]
 
 
 def fingerprints(pattern: str) -> list[Any]:

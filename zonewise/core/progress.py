@@ -28,7 +28,24 @@ def task(description: str, total: int) -> Iterator[Advance]:
     """
     display = _display.get()
     if display is None:
-        yield lambda _done: None
+        yield _unseen
     else:
         with display(description, total) as advance:
-            yield advance
+            yield _Local(advance)
+
+
+def _unseen(_done: int) -> None:
+    """Progress that nobody watches."""
+
+
+class _Local:
+    """An `Advance` whose copy in another process does nothing."""
+
+    def __init__(self, advance: Advance = _unseen) -> None:
+        self._advance = advance
+
+    def __call__(self, done: int) -> None:
+        self._advance(done)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Local, ()

@@ -85,10 +85,12 @@ def map_on_cluster(function: Callable[[Item], Result], items: Iterable[Item]) ->
     if client is None:
         yield from map(function, items)
         return
+    import cloudpickle
+
     waiting: deque[Any] = deque()
     for item in items:
         # As bytes, so that Dask neither walks through the item nor hashes it.
-        waiting.append(client.submit(_call_packed, pickle.dumps((function, item)), pure=False))
+        waiting.append(client.submit(_call_packed, cloudpickle.dumps((function, item)), pure=False))
         while len(waiting) > sum(client.nthreads().values()) + 1:
             yield waiting.popleft().result()
     while waiting:

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from zonewise.core.errors import InputError
 from zonewise.core.grid import Tiling, Window
 
+MAX_PIXELS = 1e12
 # A batch is large enough to repay opening its files, and small enough to share out and to hold.
 _BATCH_PIXELS = 1 << 20
 _MOST_CELLS = 1 << 23
@@ -27,6 +29,7 @@ class Schedule(NamedTuple):
 
 def schedule(boxes: NDArray[np.int64], tiling: Tiling) -> Schedule:
     """Batch the windows that zones meet. It never depends on the number of workers."""
+    _check_size(boxes, tiling)
     batches: list[Batch] = []
     pixels = cells = members = 0
     first, last, windows = (np.zeros(len(boxes), np.int64) for _ in range(3))
@@ -41,6 +44,16 @@ def schedule(boxes: NDArray[np.int64], tiling: Tiling) -> Schedule:
         first[zones[windows[zones] == 0]] = last[zones] = len(batches) - 1
         windows[zones] += 1
     return Schedule(batches, windows, first, last)
+
+
+def _check_size(boxes: NDArray[np.int64], tiling: Tiling) -> None:
+    under = (boxes[:, 2] - boxes[:, 0]).astype(float) @ (boxes[:, 3] - boxes[:, 1])
+    if under > MAX_PIXELS:
+        raise InputError(
+            f"The zones span {under:.1e} pixels of a {tiling.col_edges[-1]:,} × "
+            f"{tiling.row_edges[-1]:,} "
+            f"grid, past the limit of {MAX_PIXELS:.0e}. Use a coarser raster, or split the zones."
+        )
 
 
 def _visits(boxes: NDArray[np.int64], tiling: Tiling) -> Iterator[tuple[Window, NDArray, int]]:

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from zonewise.core.errors import InputError
+from zonewise.core.errors import OffRasterError
 from zonewise.core.formulas import bands_of
 from zonewise.core.geometry import Zones, clean_shapes, crs_of, describe_extent
 from zonewise.core.grid import Grid
@@ -106,12 +106,12 @@ def over_classes(shares: NDArray, own: NDArray, classes: NDArray) -> NDArray:
     return np.where(spread.sum(axis=-1, keepdims=True) > 0, spread, np.nan)
 
 
-def missed_everything(zones: Zones, scenes: Scenes) -> InputError:
+def missed_everything(zones: Zones, scenes: Scenes) -> OffRasterError:
     """The error for zones of which none touches a raster."""
     grids = list({layer.raster.grid: None for found in scenes.layers.values() for layer in found})
     bounds = np.array([bounds_in(grid, grids[0].crs) for grid in grids])
     extent = *bounds[:, :2].min(axis=0), *bounds[:, 2:].max(axis=0)
-    return InputError(
+    return OffRasterError(
         f"No zone touches {scenes.title}. The zones span "
         f"{describe_extent(zones.total_bounds, crs_of(zones))}; the rasters span "
         f"{describe_extent(extent, grids[0].crs)}. Check both files' coordinate reference systems."

@@ -25,6 +25,7 @@ from zonewise.extract.scenes.collection import RasterLike, Scenes, find_layers
 from zonewise.extract.scenes.places import best_lattice
 from zonewise.extract.scenes.timeline import span
 
+MAX_VALUES = 2e9
 Day = date | str | None
 
 
@@ -79,6 +80,13 @@ def zonal_stats(
             zones, raster, stats, indices=plan.formulas, bands=settings.bands, workers=workers
         )
     scenes = _open_scenes(raster, start, end, options)
+    layers = len(scenes.periods) * (len(scenes.bands) + len(scenes.indices.formulas))
+    if len(zones) * layers * len(stats) > MAX_VALUES:
+        raise InputError(
+            f"{len(zones):,} zones × {layers:,} layers × {len(stats)} statistics is past the "
+            "limit of "
+            f"{MAX_VALUES:.0e} values. Ask for fewer bands or a longer step, or split the zones."
+        )
     values, covered, classes = reduce_scenes(zones, scenes, stats, scenes.periods, workers)
     if not (covered > 0).any() and not np.isnan(covered).all():
         raise missed_everything(zones, scenes)

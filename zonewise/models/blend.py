@@ -13,7 +13,7 @@ from zonewise.core.progress import task
 from zonewise.models.balance import tilted
 from zonewise.models.base import TableClassifier, TableEstimator, TableRegressor
 from zonewise.models.folds import inner_folds
-from zonewise.models.jobs import Fit, Sample, fit_without, run_all, widened
+from zonewise.models.jobs import Fit, Sample, fit_without, run_fits, widened
 from zonewise.models.learner import Learner, as_learners
 
 #: The default members, with the weights that they have until held-out rows say otherwise.
@@ -168,7 +168,7 @@ class _MemberFits:
                 name, key = job
                 return fit_without(members[name], sample, masks[key], advance, keep=key in kept)
 
-            self.fits = dict(zip(keys, run_all(fit, keys, workers), strict=True))
+            self.fits = dict(zip(keys, run_fits(fit, keys, workers), strict=True))
 
     def of(self, name: str, held_out: np.ndarray) -> Fit:
         return self.fits[name, held_out.tobytes()]

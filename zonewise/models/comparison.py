@@ -13,7 +13,7 @@ from zonewise.core.progress import Advance, task
 from zonewise.core.workers import worker_count
 from zonewise.models.base import TableEstimator
 from zonewise.models.blend import Blend, validate_blend
-from zonewise.models.jobs import Fit, Sample, fit_without, pooled, run_all, widened
+from zonewise.models.jobs import Fit, Sample, fit_without, pooled, run_fits, widened
 from zonewise.models.metrics import Contender
 from zonewise.models.procedures import Procedures
 from zonewise.models.stack import Stack
@@ -32,8 +32,8 @@ def cross_fit(
         if isinstance(procedure, Stack):
             # One fold at a time, since a stack spreads its own many fits over the cores.
             stack = clone(procedure).set_params(n_jobs=worker_count(workers))
-            return run_all(lambda mask: _fit_stack(stack, sample, mask, advance), masks, 1)
-        return run_all(lambda mask: fit_without(procedure, sample, mask, advance), masks, workers)
+            return run_fits(lambda mask: _fit_stack(stack, sample, mask, advance), masks, 1)
+        return run_fits(lambda mask: fit_without(procedure, sample, mask, advance), masks, workers)
 
 
 def _fit_stack(stack: Stack, sample: Sample, held_out: np.ndarray, advance: Advance) -> Fit:
@@ -106,7 +106,7 @@ class Rivals:
             for fit, mask in zip(fits, self.folds, strict=True)
         ]
         with task("Comparing with other models", len(jobs)) as advance:
-            results = run_all(lambda job: fit_without(*job, advance, keep=False), jobs, workers)
+            results = run_fits(lambda job: fit_without(*job, advance, keep=False), jobs, workers)
         for position, rival in enumerate(self.rivals):
             own = results[position * len(fits) : (position + 1) * len(fits)]
             found.append(self._pool(rival.name, rival.role, own))

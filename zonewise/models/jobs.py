@@ -24,14 +24,21 @@ _thread_pools = functools.cache(ThreadpoolController)
 def run_all(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int | None
 ) -> list[Result]:
-    """Call `function` on each item, each call on one thread, here or on the cluster."""
-    if has_cluster():
-        return list(map_on_cluster(lambda item: run_all(function, [item], 1)[0], items))
+    """Call `function` on each item, each call on one thread."""
     # BLAS adds in another order on more threads, and training would amplify the difference.
     with _thread_pools().limit(limits=1, user_api="blas"), warnings.catch_warnings():
         # Advice about capped iterations or small classes would come once a fit, dozens of times.
         warnings.filterwarnings("ignore", category=UserWarning, module=r"sklearn\.")
         return list(map_in_order(function, items, workers))
+
+
+def run_fits(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int | None
+) -> list[Result]:
+    """Like `run_all`, on the cluster if there is one. `function` must change nothing."""
+    if not has_cluster():
+        return run_all(function, items, workers)
+    return list(map_on_cluster(lambda item: run_all(function, [item], 1)[0], items))
 
 
 class Sample(NamedTuple):

@@ -18,7 +18,8 @@ from zonewise.recipes.project import RemapSettings
 
 _SAMPLE = 4_000
 _QUANTILES = (0.1, 0.5, 0.9)
-_PROTOTYPES = 24
+# With many more, a late wheat field would find a barley curve that fits it unmoved.
+_PROTOTYPES = 8
 _SHIFTS_DAYS = np.arange(-60, 61, 2)
 _MEAN_AT_STEP = re.compile(r"_mean_t\d+$")
 
@@ -102,13 +103,15 @@ def _prototypes(values: np.ndarray) -> list[list[float]]:
 def season_shift(values: np.ndarray, prototypes: list[list[float]], season_days: float) -> float:
     """The days by which the training year's typical curves must be delayed to fit these best.
 
-    Each zone takes whichever curve suits it, so the mix of crops does not count.
+    Each zone takes whichever curve suits it, so the mix of crops does not count. Only the
+    season's first half is compared, since a late start is partly made up by the harvest.
     """
     from scipy.interpolate import PchipInterpolator
 
     typical, seen = np.array(prototypes), ~np.isnan(values)
+    seen[:, (typical.shape[1] + 1) // 2 :] = False
     days = np.arange(typical.shape[1]) * season_days / typical.shape[1]
-    course, known = PchipInterpolator(days, typical, axis=1), np.nan_to_num(values)
+    course, known = PchipInterpolator(days, typical, axis=1), np.where(seen, values, 0)
     misfit = []
     for shift in _SHIFTS_DAYS:
         moved = course(np.clip(days - shift, days[0], days[-1]))
@@ -156,7 +159,7 @@ def compare(
             if abs(days) > limits.days:
                 when = "later" if days > 0 else "earlier"
                 text = (
-                    f"The season ran about {abs(days):.0f} days {when} than in training, "
+                    f"The season began about {abs(days):.0f} days {when} than in training, "
                     f"by {source}'s {entry['curve']}."
                 )
                 problems.append(Problem("drift", text))

@@ -17,7 +17,7 @@ from zonewise.core import cube, progress
 from zonewise.core.errors import InputError, find_name
 from zonewise.core.geometry import centres_m
 from zonewise.core.partitions import partition
-from zonewise.core.workers import map_on_cluster
+from zonewise.core.workers import has_cluster, map_on_cluster
 from zonewise.recipes.base import NEIGHBOURS, OBSERVED, Features, Recipe
 from zonewise.recipes.study import Study
 
@@ -146,8 +146,9 @@ def compute_features(
     recipe.prepare(study, zones)
     table = FeatureTable(zones.index)
     table.xy = centres_m(zones)
-    parts = partition(table.xy, recipe.partition_size or len(zones))
-    if len(parts) == 1:
+    size = recipe.partition_size and (study.project.partition_size or recipe.partition_size)
+    parts = partition(table.xy, size or len(zones))
+    if len(parts) == 1 and not (size and has_cluster()):
         table.add(parts[0], recipe.features(study, zones))
     else:
         jobs = ((recipe, study.narrowed(zones.index[rows]), zones.iloc[rows]) for rows in parts)

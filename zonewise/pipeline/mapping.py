@@ -14,8 +14,9 @@ from zonewise.core.geometry import areas_ha
 from zonewise.core.workers import map_on_cluster
 from zonewise.models.settings import ModelSettings
 from zonewise.models.trust import appraise
-from zonewise.pipeline.feature_table import NEIGHBOURS, FeatureTable
-from zonewise.recipes.base import Outcome
+from zonewise.pipeline.feature_table import FeatureTable
+from zonewise.recipes.base import NEIGHBOURS, Outcome
+from zonewise.recipes.networks import networks_of
 
 # The survey list is drawn from this many unlabelled zones. The others are predicted in blocks.
 _MOST_HELD_CELLS = 30_000_000
@@ -69,15 +70,11 @@ def train_and_map(
         pd.concat([labelled, table.take(held)[columns].set_axis(held)]) if len(held) else labelled,
         xy=None if xy is None or table.xy is None else np.vstack([xy, table.xy[held]]),
         described=described if described.shape[1] else None,
+        ids=features.index.append(zones.index[held]).rename(zones.index.name),
         seed=settings.seed,
         workers=workers,
     )
     rest = predict_rows(table, np.setdiff1d(others, held), training.model, appraisal.trust, workers)
-    ids = zones.index.append(features.index)
-
-    def by_id(frame: pd.DataFrame) -> pd.DataFrame:
-        return frame.set_axis(ids[frame.index.to_numpy(int)].rename(zones.index.name))
-
     return Outcome(
         assemble_map(zones, table, [appraisal.zones, *rest]),
         training.metrics | appraisal.metrics,
@@ -85,8 +82,8 @@ def train_and_map(
         appraisal.trust,
         features[own],
         training,
-        by_id(appraisal.suspects),
-        by_id(appraisal.survey),
+        appraisal.suspects,
+        appraisal.survey,
     )
 
 
@@ -101,8 +98,10 @@ def predict_rows(
         (model, trust, table.take(block).reindex(columns=model.columns).set_axis(block), workers)
         for block in blocks
     )
+    # Networks read series and chips from this process's files.
+    spread = map if networks_of(model) else map_on_cluster
     with progress.task("Predicting", len(rows)) as advance:
-        for predictions in map_on_cluster(_predict_block, jobs):
+        for predictions in spread(_predict_block, jobs):
             yield predictions
             advance(len(predictions))
 

@@ -9,9 +9,10 @@ import xarray as xr
 from pydantic import Field
 
 from zonewise import extract, report, timeseries
-from zonewise.core.errors import InputError, listed
+from zonewise.core.errors import InputError, NoImageryError, OffRasterError, listed
 from zonewise.core.indices import CROP_INDICES
 from zonewise.core.settings import Settings
+from zonewise.extract.glcm import MEASURES
 from zonewise.recipes.base import OBSERVED, Features, Outcome, Recipe, best_status
 from zonewise.recipes.networks import NetworkNames, Networks, check_networks, network_methods
 from zonewise.recipes.rows import Rows
@@ -19,7 +20,6 @@ from zonewise.recipes.series import cube_features, described_groups, joined
 from zonewise.recipes.study import Study
 
 _STATS = ("mean", "std")
-_TEXTURE = {"step": "season", "indices": [], "dated": False}
 _MOST_CONTEXT_COLUMNS = 160
 
 
@@ -54,7 +54,9 @@ class Crops(Recipe):
         if is_table:
             cube = study.cube(name, zones)
             return [f"{cube.sizes['time']} steps of {listed(cube['band'].values, 24)}."]
-        defaults = _TEXTURE if name == "texture" else _index_defaults(study, name)
+        defaults = (
+            _texture_defaults(study, zones) if name == "texture" else _index_defaults(study, name)
+        )
         return study.raster(name, **defaults).check(zones, _STATS)
 
     def missing(self, study: Study) -> list[str]:
@@ -201,20 +203,34 @@ def _productivity(
     return []
 
 
+def _texture_defaults(study: Study, zones: gpd.GeoDataFrame) -> dict[str, Any]:
+    """The season's own fine image if there is one; else any, since they are seldom flown."""
+    defaults: dict[str, Any] = {"step": "season", "indices": []}
+    try:
+        study.grids("texture", zones, **defaults)
+    except NoImageryError:
+        study.note("texture: no image is dated within the season, so those of other dates serve.")
+        defaults["dated"] = False
+    return defaults
+
+
 def _fine_image(study: Study, zones: gpd.GeoDataFrame) -> Any:
-    return study.grids("texture", zones, **_TEXTURE)
+    return study.grids("texture", zones, **_texture_defaults(study, zones))
 
 
 def _texture(study: Study, zones: gpd.GeoDataFrame) -> pd.DataFrame:
     levels, value_range = study.options.texture_levels, tuple(study.fitted["texture.range"])
-    return study.stage(
-        zones,
-        ["texture"],
-        ("texture", levels, value_range),
-        lambda: extract.texture(
-            zones, _fine_image(study, zones), levels, value_range, workers=study.workers
-        ),
-    )
+
+    def compute() -> pd.DataFrame:
+        try:
+            return extract.texture(
+                zones, _fine_image(study, zones), levels, value_range, workers=study.workers
+            )
+        except OffRasterError:  # The image may reach only some partitions.
+            study.note("Some zones have no texture: they lie off the image.")
+            return pd.DataFrame(index=zones.index, columns=list(MEASURES), dtype=float)
+
+    return study.stage(zones, ["texture"], ("texture", levels, value_range), compute)
 
 
 def _curves(study: Study, outcome: Outcome) -> list[Any]:

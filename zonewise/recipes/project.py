@@ -81,7 +81,7 @@ class RemapSettings(Settings):
     #: The move of a band's percentiles, as a share of its 10th-to-90th percentile range.
     shift: Annotated[float, Field(gt=0)] = 0.5
     #: How many days earlier or later the vegetation may be.
-    days: Annotated[float, Field(gt=0)] = 15
+    days: Annotated[float, Field(gt=0)] = 14
 
 
 class Project(Settings):
@@ -91,6 +91,8 @@ class Project(Settings):
     title: str | None = None
     #: Makes the report say that the data is simulated.
     simulated: bool = False
+    #: The most zones to work on at once, in place of the recipe's own number.
+    partition_size: Annotated[int, Field(ge=1)] | None = None
     zones: ZonesSettings = ZonesSettings()
     labels: LabelsSettings | None = None
     reference: LabelsSettings | None = None

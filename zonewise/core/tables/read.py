@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,7 +23,7 @@ from zonewise.core.tables.values import decimal_mark, typed
 _TEXT = (".csv", ".tsv", ".txt", ".tab")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".geoparquet", ".pq")
-_ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "gb18030", "cp1252"]
 _SAMPLE_BYTES = 1 << 20
 _CHUNK_BYTES = 16 << 20
 
@@ -167,14 +167,10 @@ def _read_text(
 ) -> Iterator[pd.DataFrame]:
     with pa.input_stream(name) as stream:
         sample = stream.read(_SAMPLE_BYTES)
-    if len(sample) == _SAMPLE_BYTES:
-        sample = sample[: sample.rfind(b"\n") // 2 * 2]
-    if encoding is None:
-        guess = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1).best()
-        if guess is None:
-            raise _encoding_error(name)
-        encoding = guess.encoding
-    encoding = codecs.lookup(encoding).name
+    # Plain ASCII lines say nothing about the encoding, and would drown the few that do.
+    telling = b"\n".join(line for line in sample.split(b"\n") if not line.isascii())
+    encoding = encoding or chardet.detect(telling, include_encodings=_ENCODINGS)["encoding"]
+    encoding = codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
     separator, rows = _split(sample.decode(encoding, "replace").removeprefix("\ufeff"))
     header = _header_row(rows, name)
     names = _column_names(rows[header], name)
@@ -184,7 +180,10 @@ def _read_text(
             skip_rows=header + 1 + sum(cell.count("\n") for cell in rows[header]),
             column_names=names,
             encoding="utf8" if encoding == "utf-8" else encoding,
-            block_size=_CHUNK_BYTES,
+            # Small blocks stay in the CPU's cache, but a row, such as an outline, must fit in one.
+            block_size=_CHUNK_BYTES
+            if whole or len(sample) > 1000 * sample.count(b"\n")
+            else 1 << 20,
         ),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
@@ -200,10 +199,22 @@ def _read_text(
         ),
     )
     mark = None
-    for cells in [reader.read_all()] if whole else (pa.table(batch) for batch in reader):
+    for cells in [reader.read_all()] if whole else _gathered(reader):
         cells = _without_blanks(cells)
         mark = mark or decimal_mark(cells.slice(0, 5_000), name, separator)
         yield typed(cells, mark, text)
+
+
+def _gathered(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
+    """A reader's batches as tables of about `_CHUNK_BYTES`."""
+    batches = []
+    for batch in reader:
+        batches.append(batch)
+        if len(batches) * batch.nbytes >= _CHUNK_BYTES:
+            yield pa.Table.from_batches(batches)
+            batches = []
+    if batches:
+        yield pa.Table.from_batches(batches)
 
 
 def _read_workbook(name: str, sheet: str | None, text: Collection[str]) -> pd.DataFrame:

@@ -1,0 +1,141 @@
+"""Tables as users save them give the same result as a clean file."""
+
+import gzip
+
+import geopandas as gpd
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import shapely
+
+from zonewise.core.errors import InputError
+from zonewise.core.tables import parse_dates, read_table, read_table_chunks, write_table
+
+CLEAN = pd.DataFrame(
+    {
+        "id": ["09001", "09002", "10003"],
+        "crop": ["blé", "maïs, grain", "orge"],
+        "yield": [1234.5, -0.25, np.nan],
+        "count": [1, 2, 3],
+    }
+)
+TEXT = CLEAN.to_csv(index=False, lineterminator="\n")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TEXT.encode(),
+        TEXT.encode("utf-8-sig"),
+        TEXT.encode("cp1252"),
+        TEXT.replace("\n", "\r\n").encode("utf-16"),
+        TEXT.replace("\n", "\r").encode(),
+        CLEAN.to_csv(index=False, sep=";", decimal=",").encode("cp1252"),
+        CLEAN.to_csv(index=False, sep="\t", na_rep="NA").encode(),
+        CLEAN.to_csv(index=False, sep=";", decimal=",").replace("1234", "1.234").encode(),
+        TEXT.replace("1234.5", '"1,234.5"').replace("-0", "−0").encode(),
+        ("Survey of 2024, second visit\n\n" + TEXT).encode(),
+        ("Survey of 2024,,,\n,,,\n" + TEXT + ",,,\n\n,,,\n").encode(),
+        ("sep=,\n" + TEXT.replace("\n", ",,\n")).encode(),
+        TEXT.replace("\n09002", "\n\n 09002 ").replace(",yield", ", yield ").encode(),
+    ],
+    ids=range(13),
+)
+@pytest.mark.parametrize("name", ["données 1.CSV", "t.csv.gz"])
+def test_text(tmp_path, name, content):
+    (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith("gz") else content)
+    pd.testing.assert_frame_equal(read_table(tmp_path / name), CLEAN)
+    pd.testing.assert_frame_equal(pd.concat(read_table_chunks(tmp_path / name)), CLEAN)
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-8"])
+def test_chinese(tmp_path, encoding):
+    (tmp_path / "t.csv").write_text("编号,用地\n1,居住用地\n2,工业用地\n", encoding=encoding)
+    assert read_table(tmp_path / "t.csv").to_dict("list") == {
+        "编号": [1, 2],
+        "用地": ["居住用地", "工业用地"],
+    }
+
+
+def test_a_workbook_with_a_title_and_two_sheets(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        CLEAN.to_excel(book, sheet_name="Fields", index=False, startrow=2, startcol=1)
+        book.sheets["Fields"]["A1"] = "Survey"
+        CLEAN.to_excel(book, sheet_name="Old")
+    with pytest.raises(InputError, match="several sheets: Fields, Old"):
+        read_table(tmp_path / "t.xlsx")
+    pd.testing.assert_frame_equal(read_table(tmp_path / "t.xlsx", layer="fields"), CLEAN)
+
+
+def test_long_ids_keep_their_digits(tmp_path):
+    (tmp_path / "t.csv").write_text("a,b,c\n900719925474099321,12345678901234567890123,1\n,4,2\n")
+    table = read_table(tmp_path / "t.csv")
+    assert (table["a"][0], table["b"][0]) == (900719925474099321, "12345678901234567890123")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("a,a\n1,2\n", "several columns named a"),
+        ("a;b\nx;1.234\ny;2.500\n", "decimal mark or a thousands separator"),
+        ("a,b,c\n1,2,3\n4,5,6\n7,8\n", "Expected 3 columns"),
+    ],
+)
+def test_refusals_name_the_file(tmp_path, content, message):
+    (tmp_path / "bad.csv").write_text(content)
+    with pytest.raises(InputError, match=rf"bad\.csv.*{message}"):
+        read_table(tmp_path / "bad.csv")
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        ["2024-04-03", "2024-04-25"],
+        ["2024/4/3", "2024/4/25"],
+        ["03/04/2024", "25/04/2024"],
+        ["4/3/24", "4/25/24"],
+        ["03.04.2024", "25.04.2024"],
+        ["3 Apr 2024", "April 25, 2024"],
+        ["2024-04-03", "25/04/2024"],
+        ["2024年4月3日", "2024年4月25日"],
+        [20240403, 20240425],
+        [45385, 45407],
+    ],
+)
+def test_dates(spelling):
+    dates = parse_dates(pd.Series([*spelling, None], name="day"), "t.csv")
+    assert [str(day)[:10] for day in dates] == ["2024-04-03", "2024-04-25", "NaT"]
+
+
+def test_day_and_month_that_could_be_either():
+    column = pd.Series(["03/04/2024", "05/06/2024"], name="day")
+    with pytest.raises(InputError, match="'03/04/2024' could be day then month"):
+        parse_dates(column, "t.csv")
+    assert parse_dates(column, "t.csv", "%m/%d/%Y")[0].month == 3
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "gpkg"])
+def test_text_stays_text_and_comes_back(tmp_path, suffix):
+    table = pd.DataFrame(
+        {"fid": ["09001", "2", "3", "4"], "=面积": ["=1+1", "+a", "-b", "@c"], "n": [-1.5, 0, 1, 2]}
+    )
+    write_table(table, tmp_path / f"t.{suffix}")
+    pd.testing.assert_frame_equal(read_table(tmp_path / f"t.{suffix}"), table, check_dtype=False)
+    if suffix == "csv":
+        cells = pd.read_csv(tmp_path / "t.csv", header=None, dtype=str)[1]
+        assert cells.str.startswith("'").all()
+    elif suffix == "xlsx":
+        assert {
+            cell.data_type for cell in openpyxl.load_workbook(tmp_path / "t.xlsx").active["B"]
+        } == {"s"}
+
+
+def test_a_shapefile_never_cuts_a_name(tmp_path):
+    table = gpd.GeoDataFrame(
+        {"optical_mean_a": [1], "optical_mean_b": [2]}, geometry=[shapely.Point(0, 0)], crs=4326
+    )
+    with pytest.raises(InputError, match="would cut the column names optical_mean_a"):
+        write_table(table, tmp_path / "t.shp")
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,111 @@
+import shutil
+
+import geopandas as gpd
+import pandas as pd
+import pytest
+import shapely
+from pyproj import Geod
+
+from tests.rasters import zones_of
+from zonewise import InputError, read_zones
+from zonewise.core import zones as zones_module
+from zonewise.core.geometry import areas_ha, centres_m
+
+ZONES = zones_of((0, 0, 100, 100), (200, 0, 300, 50)).assign(Name=["09001", "b"])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "name", ["z.gpkg", "z.shp", "z.geojson", "z.fgb", "z.kml", "z.parquet", "z.zip", "z.csv"]
+)
+def test_formats(tmp_path, name):
+    path = tmp_path / "dossier d'été" / name
+    path.parent.mkdir()
+    if name == "z.parquet":
+        ZONES.to_parquet(path)
+    elif name == "z.zip":
+        (tmp_path / "inner").mkdir()
+        ZONES.to_file(tmp_path / "inner" / "z.shp")
+        shutil.make_archive(path.with_suffix(""), "zip", tmp_path, "inner")
+    elif name == "z.csv":
+        ZONES.to_wkt().to_csv(path, index=False)
+    else:
+        ZONES.to_file(path, driver="KML" if name == "z.kml" else None)
+    zones = read_zones(
+        path, "name", **({"crs": ZONES.crs.to_epsg()} if name == "z.csv" else {})
+    ).sort_index()
+    assert list(zones.index) == ["09001", "b"]
+    assert areas_ha(zones) == pytest.approx([1, 0.5], rel=1e-3)
+
+
+def test_several_layers(tmp_path):
+    ZONES.to_file(tmp_path / "z.gpkg", layer="fields")
+    ZONES[:1].to_file(tmp_path / "z.gpkg", layer="farms")
+    with pytest.raises(InputError, match="2 layers: fields, farms"):
+        read_zones(tmp_path / "z.gpkg")
+    assert len(read_zones(tmp_path / "z.gpkg", layer="Farms")) == 1
+
+
+def test_a_gbk_shapefile_with_no_code_page(tmp_path):
+    ZONES.assign(use="居住用地").to_file(tmp_path / "z.shp", encoding="gbk")
+    (tmp_path / "z.cpg").unlink()
+    with pytest.raises(InputError, match='encoding = "gbk"'):
+        read_zones(tmp_path / "z.shp")
+    assert read_zones(tmp_path / "z.shp", encoding="gbk")["use"].iloc[0] == "居住用地"
+
+
+def test_a_western_shapefile_with_no_code_page(tmp_path):
+    ZONES.assign(use=["blé d'été", "Grünfläche"]).to_file(tmp_path / "z.shp", encoding="latin1")
+    (tmp_path / "z.cpg").unlink(missing_ok=True)
+    assert list(read_zones(tmp_path / "z.shp")["use"]) == ["blé d'été", "Grünfläche"]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("zones", "message"),
+    [
+        (ZONES.set_crs(None, allow_override=True), "no coordinate reference system"),
+        (ZONES.set_crs(4326, allow_override=True), "claims to be in degrees"),
+        (ZONES.assign(Name="a"), "'Name' repeats a"),
+        (ZONES.assign(Name=["a", None]), "1 rows have no 'Name'"),
+        (ZONES[:0], "holds no zones"),
+    ],
+)
+def test_refusals_name_the_file(tmp_path, zones, message):
+    zones.to_file(tmp_path / "bad.gpkg")
+    with pytest.raises(InputError, match=rf"bad\.gpkg.*{message}"):
+        read_zones(tmp_path / "bad.gpkg", "Name")
+
+
+def test_limits(tmp_path, monkeypatch):
+    ZONES.to_file(tmp_path / "z.gpkg")
+    monkeypatch.setattr(zones_module, "MAX_VERTICES_PER_ZONE", 4)
+    with pytest.raises(InputError, match="5 vertices, past the limit"):
+        read_zones(tmp_path / "z.gpkg")
+
+
+def test_bd09_points_from_a_table(tmp_path):
+    """Tiananmen, as Baidu's and as the satellites' coordinates give it."""
+    pd.DataFrame({"lng": [116.403963], "lat": [39.915119]}).to_csv(tmp_path / "p.csv", index=False)
+    point = read_zones(tmp_path / "p.csv", datum="bd-09").geometry.iloc[0]
+    assert (point.x, point.y) == pytest.approx((116.39135, 39.90737), abs=1e-4)
+
+
+@pytest.mark.parametrize(("lon", "lat"), [(5, 51), (-70, -33), (179.995, 65)])
+@pytest.mark.parametrize("crs", [4326, 3857])
+def test_areas_and_distances_are_in_metres_on_the_ground(lon, lat, crs):
+    if crs == 3857 and lon > 179:
+        lon = 170
+    boxes = [
+        shapely.box(lon, lat + step, (lon + 180.01) % 360 - 180, lat + step + 0.01)
+        for step in (0, 0.1)
+    ]
+    zones = gpd.GeoSeries(boxes, crs=4326).to_crs(crs)
+    geod = Geod(ellps="WGS84")
+    assert areas_ha(zones)[0] == pytest.approx(
+        abs(geod.geometry_area_perimeter(boxes[0])[0]) / 1e4, rel=1e-4
+    )
+    first, second = centres_m(zones)
+    assert sum((first - second) ** 2) ** 0.5 == pytest.approx(
+        geod.inv(lon, lat, lon, lat + 0.1)[2], rel=1e-3
+    )
