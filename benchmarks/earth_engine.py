@@ -6,8 +6,9 @@ Both use the real client and the tests' stand-in, which runs in a process of its
 computation costs the service a fixed delay and nothing else, so every figure is simulated.
 
 The usual script sends one request after another, so its time is its own CPU time plus a delay for
-each. Zonewise is timed by the clock. For that, the stand-in first works out each reply, and then
-serves it again from memory after the delay.
+each. All its pages and months cost the same, so one is measured and multiplied. Zonewise's whole
+job is timed by the clock. For that, the stand-in first works out each reply, and then serves it
+again from memory after the delay.
 """
 
 import multiprocessing
@@ -33,6 +34,7 @@ OPTICAL = [band.name for band in SENTINEL_2.bands if band.default]
 WEST, NORTH, SPACING_M = 500_000, 5_600_000, 30
 #: The most rows that `getInfo` returns, which is the usual script's best case.
 PAGE = 5_000
+MONTHS = len(split(SEASON, "month"))
 
 
 def parcels(count):
@@ -83,7 +85,10 @@ def serve(count, pipe):
 
 
 def usual_script(zones):
-    """One `reduceRegions` and `getInfo` for each page, month and sensor. Returns NDVI means."""
+    """A `reduceRegions` and `getInfo` for each sensor, on one page of zones in one month.
+
+    Returns the CPU time that the page's whole season takes at that rate, and the NDVI means.
+    """
     import ee
 
     from zonewise.core.formulas import evaluate
@@ -106,22 +111,23 @@ def usual_script(zones):
 
     reducer = ee.Reducer.mean().combine(ee.Reducer.stdDev(), sharedInputs=True)
     shapes = zones.to_crs(4326).geometry
-    ndvi = np.empty((len(zones), 8))
-    for first in range(0, len(zones), PAGE):
-        page = ee.FeatureCollection(
+
+    def build_page():
+        return ee.FeatureCollection(
             [
                 ee.Feature(ee.Geometry(shape.__geo_interface__, None, False), {"id": number})
-                for number, shape in shapes.iloc[first : first + PAGE].items()
+                for number, shape in shapes.items()
             ]
         )
-        for step, month in enumerate(split(SEASON, "month")):
-            for sensor in (optical, radar):
-                image = sensor(month.start.isoformat(), month.stop.isoformat())
-                reply = image.reduceRegions(page, reducer, 10, UTM).getInfo()
-                table = pd.DataFrame([row["properties"] for row in reply["features"]])
-                if sensor is optical:
-                    ndvi[table["id"], step] = table["NDVI_mean"]
-    return ndvi
+
+    def ask(sensor):
+        image = sensor("2020-03-01", "2020-04-01")
+        reply = image.reduceRegions(page.result, reducer, 10, UTM).getInfo()
+        return pd.DataFrame([row["properties"] for row in reply["features"]]).sort_values("id")
+
+    page = timed(build_page)
+    month = timed(lambda: [ask(optical), ask(radar)])
+    return page.cpu_s + MONTHS * month.cpu_s, month.result[0]["NDVI_mean"]
 
 
 def with_zonewise(zones):
@@ -154,17 +160,18 @@ def main(count=20_000, delay_s=10):
 
     gee.connect(project=PROJECT)
     zones = parcels(count)
-    usual = timed(lambda: usual_script(zones))
-    usual_log = log(0)
+    pages = -(-count // PAGE)
+    page_cpu_s, usual_ndvi = usual_script(zones[: -(-count // pages)])
+    usual_cpu_s, usual_log = page_cpu_s * pages, log(0) * MONTHS * pages
     with_zonewise(zones)
     log(delay_s)
     ours = timed(lambda: with_zonewise(zones))
     our_log = log(0)
     assert not refusals.read_text(), "something tried to leave this machine"
     pipe.send(None)
-    np.testing.assert_allclose(ours.result, usual.result, atol=0.005)
+    np.testing.assert_allclose(ours.result[: len(usual_ndvi), 0], usual_ndvi, atol=0.005)
 
-    usual_s = usual.cpu_s + len(usual_log) * delay_s
+    usual_s = usual_cpu_s + len(usual_log) * delay_s
     rows = [
         {
             "": name,
@@ -176,7 +183,7 @@ def main(count=20_000, delay_s=10):
             "Times faster": usual_s / seconds,
         }
         for name, requests, cpu_s, seconds in (
-            ("Usual script", usual_log, usual.cpu_s, usual_s),
+            ("Usual script", usual_log, usual_cpu_s, usual_s),
             ("Zonewise", our_log, ours.cpu_s, ours.wall_s),
         )
     ]
