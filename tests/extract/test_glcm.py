@@ -73,3 +73,9 @@ def test_fields_on_scattered_aerial_images(shared_data):
     files = sorted((shared_data / "naip-fields-1m" / "images").glob("*.tif"))[:3]
     found = texture(fields, files)
     assert (found["contrast"].notna() == fields["image"].isin(names)).all()
+
+
+def test_a_huge_zones_grey_range_comes_from_spots_all_over_it():
+    ramp = placed(np.tile(np.arange(1100), (1100, 1)))
+    low, high = grey_range(on_pixels([shapely.box(0, 0, 1100, 1100)]), ramp)
+    assert low < 80 and high > 1020

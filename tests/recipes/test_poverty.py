@@ -128,3 +128,15 @@ def test_belgium_beats_the_ten_features_and_says_that_location_wins(shared_data,
     expected = exact_extract(raster, zones, ["mean", "sum", "max"], output="pandas")
     found = result.features[["F1_mean", "F2_sum", "F6_lit_max"]]
     np.testing.assert_allclose(found, expected, rtol=1e-3)
+
+
+def test_another_years_lights_are_mapped_with_the_saved_model(project, tmp_path):
+    for year in (2020, 2021):
+        shutil.copy("lights_2020.tif", tmp_path / f"viirs_{year}.tif")
+    project["sources"]["lights"]["files"] = tmp_path / "viirs_{year}.tif"
+    project["season"] = {"start": "2020-01-01", "end": "2020-12-31"}
+    project["features"], project["model"]["effort"] = {"comparison": False}, "quick"
+    first = zonewise.run(project)
+    later = zonewise.remap(project, 2021)
+    unlabelled = first.map["label"].isna()
+    assert later.map["predicted"][unlabelled].equals(first.map["predicted"][unlabelled])

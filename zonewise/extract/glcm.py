@@ -6,9 +6,12 @@ import geopandas as gpd
 import numba
 import numpy as np
 import pandas as pd
+import shapely
 from numpy.typing import NDArray
 
 from zonewise.core.errors import InputError
+from zonewise.core.geometry import clean_shapes
+from zonewise.core.grid import Grid
 from zonewise.core.zones import ZonesLike, as_zones
 from zonewise.extract.cutouts import Cutouts, map_cutouts
 from zonewise.extract.derived import Placed, place_zones
@@ -16,7 +19,8 @@ from zonewise.extract.derived import Placed, place_zones
 MEASURES = ("contrast", "homogeneity", "correlation", "entropy", "asm")
 MAX_LEVELS = 256
 _RANGE_PERCENTILES = (0.1, 99.9)
-_RANGE_ZONES = 64
+_RANGE_ZONES = 256
+_RANGE_CELL_PX, _SPOT_PX, _SPOTS = 1024, 16, 64
 _RANGE_PIXELS_PER_ZONE = 2048
 
 
@@ -110,12 +114,12 @@ def _fit_range(
         for source, members in assigned:
             for period in source.periods if np.isin(members, chosen).any() else ():
                 for _, found in map_cutouts(
-                    zones.iloc[np.intersect1d(members, chosen)],
+                    _in_spots(zones.iloc[np.intersect1d(members, chosen)], source.grid),
                     source,
                     some_pixels,
                     period=period,
                     convert=lambda values: _grey(values).astype(np.float32),
-                    cell_px=1024,
+                    cell_px=_RANGE_CELL_PX,
                     description="Grey range",
                     workers=workers,
                 ):
@@ -124,6 +128,23 @@ def _fit_range(
             low, high = np.percentile(sample, _RANGE_PERCENTILES, method="nearest").tolist()
             return low, high if high > low else low + 1
     return 0.0, 1.0
+
+
+def _in_spots(zones: gpd.GeoDataFrame, grid: Grid) -> gpd.GeoDataFrame:
+    """The zones, with scattered spots in place of each huge one, which need then not be read."""
+    pixel = abs(grid.transform.determinant) ** 0.5
+    shapes = shapely.intersection(clean_shapes(zones, grid.crs), shapely.Polygon(grid.corners))
+    huge = shapely.area(shapes) > (_RANGE_CELL_PX * pixel) ** 2
+    spots = [
+        gpd.GeoSeries([one])
+        .sample_points(_SPOTS, rng=0)
+        .explode()
+        .buffer(_SPOT_PX * pixel)
+        .intersection(one)
+        for one in shapes[huge]
+    ]
+    small = clean_shapes(zones[~huge], grid.crs)
+    return gpd.GeoDataFrame(geometry=np.concatenate([small, *spots]), crs=grid.crs)
 
 
 def _grey(values: NDArray) -> NDArray:
