@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 #: Marks, in `Features.described`, columns that are written for the user and not modelled.
 OBSERVED = "observed"
+#: Marks those that come from other zones. The model is also scored without them.
+NEIGHBOURS = "neighbours"
 
 
 @dataclass
