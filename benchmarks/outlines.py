@@ -58,7 +58,6 @@ def ways(seen: Fold) -> dict[str, dict]:
         "default": every,
         "without the edge branch": every | {"edges": False},
         "with the labelled area given": every | {"area": seen.area},
-        "three times the steps": every | {"steps": 9000},
         "half of each image drawn": {"outlines": western_halves(seen)},
         "a third of the fields drawn, at random": {
             "outlines": seen.fields.sample(frac=1 / 3, random_state=0)

@@ -35,9 +35,7 @@ def train(
     out: Annotated[Path, typer.Option(help="The folder for the model.")],
     area: Annotated[
         Path | None,
-        typer.Option(
-            help="Polygons within which every field is drawn. Default: near the outlines."
-        ),
+        typer.Option(help="Ground on which every field is drawn. Default: near them."),
     ] = None,
     edges: Annotated[bool, typer.Option(help="Train the branch that parts neighbours.")] = True,
     steps: Annotated[int | None, typer.Option(min=1, help="The most training steps.")] = None,
@@ -105,10 +103,8 @@ def predict(
         overwrite=overwrite,
         **_reading(source, dataset, bands, scale, nodata, start, end),
     )
-    areas = parcels["area_ha"]
-    typer.echo(
-        f"{len(parcels):,} parcels of {areas.sum():,.0f} ha, median {areas.median():.2f} ha: {output}"
-    )
+    total, median = parcels["area_ha"].agg(["sum", "median"])
+    typer.echo(f"{len(parcels):,} parcels of {total:,.0f} ha, median {median:.2f} ha: {output}")
     if model is None:
         typer.echo(
             "This classical segmentation is the rougher way: woods and villages get parcels too. "

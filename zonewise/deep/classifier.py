@@ -43,11 +43,14 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     """
 
     kind: ClassVar[str]
+    #: Tells `zonewise.models` that a table's values alone are not enough to predict from.
+    reads_by_index = True
     epochs: int
     most_steps: int
     random_state: Any
     _batch: ClassVar[int]
     _rate: ClassVar[float]
+    _patience: ClassVar[int]
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Learn the classes `y`. Training stops early on whole `groups` that it holds out."""
@@ -55,9 +58,9 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         check_classification_targets(y)
         self.classes_, target = np.unique(y, return_inverse=True)
         seed = int(check_random_state(self.random_state).randint(2**31))
-        held = validation_rows(np.arange(len(target)) if groups is None else groups, seed, target)
-        held &= held.sum() >= _FEWEST_TO_VALIDATE
-        seen, held = np.flatnonzero(~held), np.flatnonzero(held)
+        chosen = validation_rows(np.arange(len(target)) if groups is None else groups, seed, target)
+        chosen &= chosen.sum() >= _FEWEST_TO_VALIDATE
+        seen, held = np.flatnonzero(~chosen), np.flatnonzero(chosen)
         batch = int(np.clip(len(seen) // 8, min(16, self._batch), self._batch))
         steps = min(self.most_steps, self.epochs * math.ceil(len(seen) / batch))
         with one_thread():
@@ -79,7 +82,7 @@ class NetworkClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
                 network,
                 lambda random: loss(random.choice(seen, batch, replace=batch > len(seen)), random),
                 validation_loss if len(held) else None,
-                Schedule(steps, self._rate),
+                Schedule(steps, self._rate, self._patience),
                 seed,
                 f"Training a network on {self.kind}",
             )

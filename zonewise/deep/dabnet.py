@@ -7,6 +7,7 @@ from zonewise.deep.classifier import Headed
 WIDTH = 16
 DILATIONS = ((2, 2), (1, 2, 4))
 FEATURES = 64
+_TONE = 0.2
 
 
 def _activated(channels: int) -> nn.Sequential:
@@ -59,9 +60,11 @@ class Encoder(nn.Module):
         self.end = nn.Sequential(
             *_activated(before), nn.Conv2d(before, FEATURES, 1, bias=False), *_activated(FEATURES)
         )
+        self.tone = nn.Linear(2 * (channels - 1), FEATURES)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, chips: Tensor) -> Tensor:
+        chips, tone = _pattern_and_tone(chips)
         chips = chips.contiguous(memory_format=torch.channels_last)
         values = self.stem(chips)
         for down, block in zip(self.downs, self.blocks, strict=True):
@@ -69,7 +72,21 @@ class Encoder(nn.Module):
             entering = down(torch.cat([values, chips], 1))
             values = torch.cat([block(entering), entering], 1)
         inside = functional.avg_pool2d(chips[:, -1:], 2)
-        return (self.end(values) * inside).sum((2, 3)) / inside.sum((2, 3)).clamp(min=1e-6)
+        return _mean(self.end(values), inside).flatten(1) + _TONE * self.tone(tone)
+
+
+def _pattern_and_tone(chips: Tensor) -> tuple[Tensor, Tensor]:
+    """Chips at one brightness and contrast, and those two, which would drown the pattern."""
+    values, inside = chips[:, :-1], chips[:, -1:]
+    mean = _mean(values, inside)
+    spread = _mean((values - mean) ** 2, inside).sqrt() + 0.02
+    pattern = torch.cat([(values - mean) / spread * inside, inside], 1)
+    return pattern, torch.cat([mean, spread.log()], 1).flatten(1)
+
+
+def _mean(values: Tensor, inside: Tensor) -> Tensor:
+    total = inside.sum((2, 3), keepdim=True).clamp(min=1e-6)
+    return (values * inside).sum((2, 3), keepdim=True) / total
 
 
 def dabnet(bands: int, classes: int) -> Headed:

@@ -13,19 +13,19 @@ from zonewise.deep.backend import Dropout, Tensor, best_device, nn, torch
 
 Network = TypeVar("Network", bound=nn.Module)
 
-#: Validations in a full run, and how many in a row may bring no gain before it stops.
-CHECKS, PATIENCE = 15, 5
+#: Validations in a full run.
+CHECKS = 15
 VALIDATION_SHARE = 0.15
 # First weights come from PyTorch's one global generator.
 _building = threading.Lock()
 
 
 class Schedule(NamedTuple):
-    """The most steps of AdamW, its highest learning rate, and its weight decay."""
+    """AdamW's most steps and highest rate, and how many checks in a row may bring no gain."""
 
     steps: int
     rate: float
-    decay: float = 0.05
+    patience: int = 5
 
 
 class History(NamedTuple):
@@ -60,7 +60,7 @@ def fit_network(
         if isinstance(module, Dropout):
             module.generator = generator
     random = np.random.default_rng(seed)
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=schedule.decay, fused=True)
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     live = [value for value in network.state_dict().values() if value.is_floating_point()]
     mean, best = _copies(live), None
     losses: list[float] = []
@@ -88,7 +88,7 @@ def fit_network(
             since_best = len(losses) - 1 - int(np.argmin(losses))
             if since_best == 0:
                 best = _copies(mean)
-            elif since_best >= PATIENCE:
+            elif since_best >= schedule.patience:
                 advance(schedule.steps - step)
                 break
     torch._foreach_copy_(live, best or mean)

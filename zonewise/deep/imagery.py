@@ -95,6 +95,11 @@ class Imagery:
         return means.reshape(-1, window.height, window.width)
 
 
+def has_value(values: NDArray) -> NDArray[np.bool_]:
+    """The pixels of a (channel, row, column) array that any channel saw."""
+    return np.logical_or.reduce(~np.isnan(values))
+
+
 def block_sums(values: NDArray, side: int) -> NDArray:
     """Sums over squares of `side` pixels."""
     if side == 1:

@@ -39,13 +39,14 @@ class ChipClassifier(NetworkClassifier):
     """
 
     kind = "chips"
-    _batch, _rate = 32, 0.005
+    # Patterns take a while to show in the loss, so it waits longer than the series networks.
+    _batch, _rate, _patience = 32, 0.005, 9
 
     def __init__(
         self,
         chips: Chips | None = None,
         *,
-        epochs: int = 20,
+        epochs: int = 30,
         most_steps: int = 400,
         random_state: Any = 0,
     ) -> None:

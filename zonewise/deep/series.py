@@ -15,7 +15,7 @@ from zonewise.deep.scaling import centre_and_spread
 from zonewise.deep.series_networks import ARCHITECTURES, FEATURES, series_network
 
 #: In training, this share of the steps is hidden, as clouds would hide it.
-HIDDEN = 0.15
+HIDDEN = 0.2
 NOISE = 0.05
 _PREDICTED_AT_ONCE = 1024
 
@@ -42,7 +42,7 @@ class SeriesClassifier(NetworkClassifier):
     """
 
     kind = "series"
-    _batch, _rate = 128, 0.005
+    _batch, _rate, _patience = 128, 0.005, 5
 
     def __init__(
         self,

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from zonewise.deep.backend import Dropout, Tensor, nn, torch
 from zonewise.deep.classifier import Headed
 
-WIDTH = 64
+WIDTH = 96
 FEATURES = 128
 _WAVES = 4
-DROP = 0.2
+DROP = 0.3
 
 
 class Steps(nn.Module):

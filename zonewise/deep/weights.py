@@ -10,6 +10,7 @@ from zonewise.core.files import PathLike, replacing
 from zonewise.deep.backend import nn
 from zonewise.deep.fitting import Network, built
 
+#: A change to any network's layers or input is a new format.
 FORMAT = 1
 FILE = "network.safetensors"
 

@@ -18,6 +18,8 @@ from zonewise.models.forms import LightGBMForm
 class LearnedFeatureBooster(ClassifierMixin, BaseEstimator):
     """The paper's use of networks. Their features are fitted inside `fit`, and so in each fold."""
 
+    reads_by_index = True
+
     def __init__(
         self,
         networks: Mapping[str, Any] | None = None,

@@ -127,7 +127,7 @@ class ObservedSeries:
         return self
 
 
-def methods(learners: Sequence[str], learned: Sequence[str]) -> list[str]:
+def network_methods(learners: Sequence[str], learned: Sequence[str]) -> list[str]:
     """Sentences for a methods section."""
     uses = {
         "These networks were trained in each fold as learners": learners,
@@ -140,5 +140,5 @@ def networks_of(model: Any) -> list[Any]:
     """The fitted networks in a model."""
     learners = getattr(model.estimator, "members_", {"": model.estimator}).values()
     estimators = [getattr(learner, "estimator_", None) for learner in learners]
-    found = [each for one in estimators for each in getattr(one, "networks_", [one])]
-    return [each for each in found if type(each).__module__.startswith("zonewise.deep.")]
+    readers = [each for each in estimators if getattr(each, "reads_by_index", False)]
+    return [network for each in readers for network in getattr(each, "networks_", [each])]

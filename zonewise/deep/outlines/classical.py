@@ -10,17 +10,18 @@ from scipy import ndimage
 from zonewise.core.geometry import Zones
 from zonewise.core.grid import Window
 from zonewise.core.pixels import PixelSource
-from zonewise.deep.imagery import Imagery, ground_pixel_m
+from zonewise.deep.imagery import Imagery, ground_pixel_m, has_value
 from zonewise.deep.outlines.ground import Ground, grounds, sample_of
 from zonewise.deep.outlines.tracing import Evidence, Tracer, check_size, trace
 
 #: Finer pixels are averaged up to about this size, which hides rows and furrows.
-PIXEL_M = 3.0
+PIXEL_M = 2.0
 PARTS = 6
 EDGE_THRESHOLD = 0.5
-#: The gradient that counts as an edge of strength one half, as a quantile of all gradients.
-QUANTILE = 0.65
-SIGMA = 0.7
+#: An edge of strength one half is this many times as steep as even ground. Pixels under
+#: `FINE_M` show tracks and patches within a field, which an edge must stand above.
+CONTRAST, FINE_CONTRAST, FINE_M = 3.0, 4.5, 4.0
+SIGMA = 0.5
 MIN_AREA_HA = 0.2
 _HALO, _TILE = 8, 768
 
@@ -54,16 +55,16 @@ def segment(
     found = grounds(images, area)
     check_size(found)
     slopes = np.concatenate([_slopes(values) for values in sample_of(found)], axis=1)
-    # Each channel counts by how far its slopes stand above its own usual ones.
-    usual = np.sqrt(_known_mean(slopes**2, axis=(1, 2)))[:, None, None] + 1e-30
-    combined = np.sqrt(_known_mean((slopes / usual) ** 2, axis=0))
-    half = np.quantile(combined[~np.isnan(slopes).all(axis=0)], QUANTILE) + 1e-6
+    # Each channel counts by how far its slopes stand above those on even ground.
+    usual = np.array([_even(channel) for channel in slopes], np.float32)[:, None, None]
+    contrast = FINE_CONTRAST if ground_pixel_m(sources[0]) < FINE_M else CONTRAST
+    half = contrast * _even(np.sqrt(_known_mean((slopes / usual) ** 2, axis=0)))
 
     def evidence(ground: Ground, tile: Window) -> Evidence:
         window = Window(*np.add(tile, (-_HALO, -_HALO, 2 * _HALO, 2 * _HALO)).tolist())
         values, core = ground.read(window), (..., *tile.slices(window))
         slope = np.sqrt(_known_mean((_slopes(values)[core] / usual) ** 2, axis=0))
-        return Evidence(~np.isnan(values[core]).all(axis=0), slope / (slope + half))
+        return Evidence(has_value(values[core]), slope / (slope + half))
 
     threshold = EDGE_THRESHOLD if edge_threshold is None else edge_threshold
     least = MIN_AREA_HA if min_area_ha is None else min_area_ha
@@ -77,6 +78,12 @@ def _slopes(values: NDArray) -> NDArray:
         smooth = ndimage.gaussian_filter(np.where(known, values, 0), sigma)
         smooth /= ndimage.gaussian_filter(known.astype(np.float32), sigma)
     return np.where(known, np.hypot(*np.gradient(smooth, axis=(1, 2))), np.nan)
+
+
+def _even(slopes: NDArray) -> float:
+    """The slope on even ground: the lower quartile of those that are known and not zero."""
+    known = slopes[slopes > 1e-5 * np.nanmax(slopes, initial=0)]
+    return float(np.quantile(known, 0.25)) if len(known) else 1.0
 
 
 def _known_mean(values: NDArray, axis: int | tuple[int, ...]) -> NDArray:

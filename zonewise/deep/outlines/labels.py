@@ -10,11 +10,10 @@ import shapely
 
 from zonewise.core.errors import InputError
 from zonewise.core.geometry import Zones, clean_shapes, metric_crs
-from zonewise.core.grid import Window
 from zonewise.core.progress import task
 from zonewise.core.workers import map_in_order
-from zonewise.deep.imagery import Imagery
-from zonewise.deep.outlines.ground import Ground, box_of, burnt, grounds, in_pixels
+from zonewise.deep.imagery import Imagery, has_value
+from zonewise.deep.outlines.ground import box_of, burnt, grounds, in_pixels
 from zonewise.deep.outlines.training import BLOCK, FIELD, Blocks, mark_pixels
 from zonewise.deep.scaling import centre_and_spread
 
@@ -46,7 +45,7 @@ def median_side_m(outlines: gpd.GeoSeries) -> float:
 def labelled_ground(outlines: gpd.GeoSeries) -> gpd.GeoSeries:
     """The ground among and just around the outlines. Further off, fields were just not drawn."""
     side = median_side_m(outlines)
-    grown = outlines.simplify(side / 20).buffer(GAP * side / 2, resolution=4).union_all()
+    grown = outlines.simplify(side / 20).buffer(GAP * side / 2, 4).union_all()
     closed = shapely.buffer(shapely.get_parts(grown), (MARGIN - GAP / 2) * side, quad_segs=4)
     return gpd.GeoSeries(closed, crs=outlines.crs)
 
@@ -62,21 +61,19 @@ def labelled_blocks(
         ground = whole[id(labelled.image)]
         shapes = shapely.STRtree(in_pixels(outlines, ground.image.grid))
         jobs += [(ground, labelled, shapes, window) for window in labelled.tiles(side)]
-    chosen = np.sort(np.random.default_rng(seed).permutation(len(jobs))[:MOST_BLOCKS])
-
-    def cut(job: tuple[Ground, Ground, shapely.STRtree, Window]) -> tuple[np.ndarray, np.ndarray]:
-        ground, labelled, shapes, window = job
-        values = ground.read(window)
-        fields = burnt(shapes.geometries[np.sort(shapes.query(box_of(window)))], window)
-        valid = ~np.isnan(values).all(axis=0)
-        return values, mark_pixels(fields * valid, labelled.holds(window), valid)
+    jobs = [
+        jobs[k] for k in np.sort(np.random.default_rng(seed).permutation(len(jobs))[:MOST_BLOCKS])
+    ]
 
     count, samples, has_fields = 0, [], False
     with tempfile.TemporaryFile() as image_file, tempfile.TemporaryFile() as mark_file:
-        with task("Reading labelled ground", len(chosen)) as advance:
-            for values, marks in map_in_order(cut, (jobs[k] for k in chosen)):
+        with task("Reading labelled ground", len(jobs)) as advance:
+            read = map_in_order(lambda job: job[0].read(job[-1]), jobs)
+            for (_, labelled, shapes, window), values in zip(jobs, read, strict=True):
                 advance(1)
-                if not np.isnan(values).all():
+                if (valid := has_value(values)).any():
+                    near = shapes.geometries[np.sort(shapes.query(box_of(window)))]
+                    marks = mark_pixels(burnt(near, window) * valid, labelled.holds(window), valid)
                     image_file.write(values.tobytes())
                     mark_file.write(marks.tobytes())
                     samples.append(values[:, :: side // 16, :: side // 16].copy())

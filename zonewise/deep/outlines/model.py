@@ -14,7 +14,7 @@ from zonewise.core.grid import Window
 from zonewise.core.pixels import PixelSource
 from zonewise.deep.backend import torch
 from zonewise.deep.fitting import built
-from zonewise.deep.imagery import Imagery, ground_pixel_m
+from zonewise.deep.imagery import Imagery, ground_pixel_m, has_value
 from zonewise.deep.outlines import labels
 from zonewise.deep.outlines.ground import Ground, grounds, sample_of
 from zonewise.deep.outlines.network import MULTIPLE, REACH, WIDTHS, OutlineNetwork
@@ -91,7 +91,7 @@ class OutlineModel:
         window = wide.overlap(whole)
         assert window is not None
         values, core = ground.read(window), (..., *tile.slices(window))
-        valid = ~np.isnan(values[core]).all(axis=0)
+        valid = has_value(values[core])
         if not valid.any():
             return Evidence(valid, np.zeros(valid.shape, np.float32))
         image = standardised(values[None], self.facts["centre"], self.facts["spread"])
@@ -194,7 +194,7 @@ def train_outlines(
 
 
 def _seen_throughout(images: Sequence[Imagery], area: Zones) -> bool:
-    """Whether most ground is seen in every part of the season, unlike a mosaic of several flights."""
+    """Whether most ground is seen all through the season, unlike a mosaic of several flights."""
     bare = [replace(image, filled=False) for image in images]
     seen = [~np.isnan(values) for values in sample_of(grounds(bare, area, "The training outlines"))]
     return 2 * sum(each.all(0).sum() for each in seen) > sum(each.any(0).sum() for each in seen)

@@ -77,9 +77,10 @@ def _fields(ground: Ground, tiles: list[Window], tracer: Tracer, advance: Advanc
     tiles = [part for tile in tiles if (part := tile.overlap(ground.window))]
     if not tiles:
         return gpd.GeoSeries([], crs=image.grid.crs)
-    sizes, links, count = [np.zeros(1)], [], 0
+    sizes: list[NDArray] = [np.zeros(1)]
+    links, count = [], 0
     # The last row and column of each tile wait here for the tiles below and to the right.
-    rims: dict[tuple[int, int, int], tuple[NDArray, NDArray]] = {}
+    rims: dict[tuple[int, int, int], tuple] = {}
     with tempfile.TemporaryDirectory() as folder:
         for number, tile in enumerate(tiles):
             field, edge = tracer.evidence(ground, tile)
