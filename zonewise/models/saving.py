@@ -1,5 +1,6 @@
 """The saved model: a folder of JSON, arrays and the boosters' own files. It holds no pickle."""
 
+import copy
 import dataclasses
 import json
 import shutil
@@ -134,7 +135,18 @@ def _read(folder: Path, trusted: list[str | type]) -> Model:
 
 
 def _outputs(model: Model, rows: np.ndarray) -> np.ndarray:
-    return run_all(model.estimator.outputs, [pd.DataFrame(rows, columns=list(model.sources))], 1)[0]
+    outputs = _on_table_alone(model.estimator).outputs
+    return run_all(outputs, [pd.DataFrame(rows, columns=list(model.sources))], 1)[0]
+
+
+def _on_table_alone(estimator: Any) -> Any:
+    """A copy in which learners that look their input up by index, as networks do, are constant."""
+    estimator = copy.copy(estimator)
+    if hasattr(estimator, "members_"):
+        estimator.members_ = {name: _on_table_alone(m) for name, m in estimator.members_.items()}
+    elif getattr(getattr(estimator, "estimator_", None), "reads_by_index", False):
+        estimator.estimator_ = None
+    return estimator
 
 
 def _library_versions() -> dict[str, str]:
