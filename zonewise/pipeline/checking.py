@@ -82,6 +82,7 @@ def check_job(job: Job, *, size_remote: bool = True, needs_labels: bool = True) 
         )
         findings.facts["Labels"] = [f"{len(labels):,} {spread}."]
     reference = findings.attempt(lambda: job.reference(zones))
+    findings.attempt(lambda: job.recipe.check_options(job.study))
     for name, source in project.sources.items():
         if size_remote or source.kind == "files":
             facts = findings.attempt(lambda: job.recipe.check(job.study, zones, name))  # noqa: B023

@@ -16,6 +16,7 @@ from zonewise.core import cube as cubes
 from zonewise.core.errors import InputError
 from zonewise.core.settings import Settings
 from zonewise.core.zones import read_zones
+from zonewise.recipes.rows import Rows
 from zonewise.recipes.study import Study
 
 if TYPE_CHECKING:
@@ -85,6 +86,10 @@ class Recipe(ABC):
         """Labels of the recipe's own making, used when the project names none."""
         return None
 
+    def modelled(self, study: Study, labels: pd.Series) -> pd.Series:
+        """The labels as the model is to learn them, such as their logarithms."""
+        return labels
+
     def check(self, study: Study, zones: gpd.GeoDataFrame, name: str) -> list[str]:
         """Size one source's work in sentences, or raise what would stop it."""
         settings = study.source(name)
@@ -122,6 +127,18 @@ class Recipe(ABC):
         The three tables hold the labelled rows, in one order.
         """
         return {}
+
+    def members(self, study: Study, rows: Rows) -> dict[str, Any]:
+        """Learners that join the blend or stack, and read more of `rows` than their features."""
+        return {}
+
+    def attach(self, study: Study, rows: Rows, model: Any) -> None:
+        """Point such members of a saved model at another season's `rows`."""
+        return
+
+    def check_options(self, study: Study) -> None:
+        """Raise, before any slow work, what the [features] table asks for in vain."""
+        return
 
     def finish(self, study: Study, outcome: Outcome, folder: Path) -> dict[str, Any]:
         """Keywords for `report.Report`, such as `sections` and `methods`.

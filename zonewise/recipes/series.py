@@ -66,6 +66,13 @@ def described_groups(
         for group, table in groups.items()
         for column in table.columns
     }
+    if cube is not None and len(months):
+        # Networks over the observed series need each step's middle, as a count of days.
+        start, stop = cube.get_index("time"), pd.DatetimeIndex(cube["time_stop"])
+        days = (start + (stop - start) / 2 - pd.Timestamp("2000")) / pd.Timedelta(days=1)
+        for column in groups.get(OBSERVED, ()):
+            if step := _STEP.search(column):
+                described[f"{name}_{column}"]["day"] = days[int(step[1]) - 1]
     table = pd.concat([table.reset_index(drop=True) for table in groups.values()], axis=1)
     return Features(
         table.add_prefix(f"{name}_"), described=pd.DataFrame.from_dict(described, orient="index")
