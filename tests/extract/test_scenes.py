@@ -406,3 +406,13 @@ def test_the_catalogue_equals_spyndex(tmp_path):
     assert table(raster, bands=[], indices=list(expected)) == pytest.approx(expected)
     kernel = table(raster, bands=[], indices="kNDVI")["kNDVI"]
     assert kernel == pytest.approx(np.tanh((0.35 / 0.45) ** 2))
+
+
+def test_scattered_chips_each_keep_their_own_grid(tmp_path):
+    """A zone over all of them still gets every one."""
+    for chip in range(6):
+        write_raster(tmp_path / f"chip_{chip}.tif", np.multiply(G, chip + 1), west=103 * chip)
+    chips = [(103 * chip, 0, 103 * chip + 15, 20) for chip in range(6)]
+    cube = zonal_stats(zones_of(*chips, (0, 0, 600, 20)), tmp_path, ["sum", "max"]).squeeze()
+    assert cube["sum"].values[:6] == pytest.approx(7 * np.arange(1, 7))
+    assert cube["max"][6] == 24

@@ -22,7 +22,9 @@ from zonewise.core.store import StageStore, shapes_digest, stage_key
 from zonewise.extract.rings import pixel_rings
 from zonewise.extract.scene_statistics import missed_everything, over_classes, reduce_scenes
 from zonewise.extract.scenes.collection import Scenes, find_layers
+from zonewise.extract.scenes.composites import Composites
 from zonewise.extract.scenes.layers import Layer
+from zonewise.extract.scenes.places import best_lattice
 from zonewise.extract.zonal import assign_zones
 
 _ZONES_PER_PARTITION = 50_000
@@ -133,13 +135,14 @@ class LocalSource:
             for found in self.scenes.layers.values()
         ]
 
-    def grids(self) -> list[PixelSource]:
+    def grids(self) -> list[Composites]:
         """The composites on each lattice that the files lie on, finest first."""
         scenes = self.scenes
         return list(scenes.composites(scenes.bands or scenes.indices.bands, scenes.periods))
 
     def pixels(self, zones: gpd.GeoDataFrame) -> PixelSource:
-        return max(assign_zones(zones, self.grids()), key=lambda pair: len(pair[1]))[0]
+        grids = self.grids()
+        return grids[np.bincount(best_lattice(zones, [grid.home for grid in grids])).argmax()]
 
     def definition(self) -> dict[str, Any]:
         layers = self.scenes.layers.values()

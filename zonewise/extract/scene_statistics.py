@@ -44,6 +44,7 @@ def reduce_scenes(
         home = best_lattice(zones, [source.home for source in sources])
         for number in np.unique(home):
             source, rows = sources[number], np.flatnonzero(home == number)
+            source = source.around(zones.iloc[rows]) if len(sources) > 1 else source
             rings = rings_of_shapes(shapes(source.grid.crs)[rows], source.grid)
             part = Reduction(
                 rings,

@@ -22,6 +22,7 @@ from zonewise.core.zones import ZonesLike, as_zones
 from zonewise.extract.engine import reduce_pixels
 from zonewise.extract.scene_statistics import missed_everything, reduce_scenes
 from zonewise.extract.scenes.collection import RasterLike, Scenes, find_layers
+from zonewise.extract.scenes.composites import Composites
 from zonewise.extract.scenes.places import best_lattice
 from zonewise.extract.scenes.timeline import span
 
@@ -129,7 +130,16 @@ def assign_zones(
     home = best_lattice(
         zones, [getattr(source, "home", None) or [source.grid] for source in sources]
     )
-    return [(sources[number], np.flatnonzero(home == number)) for number in np.unique(home)]
+    placed = [(sources[number], np.flatnonzero(home == number)) for number in np.unique(home)]
+    return [
+        (
+            source.around(zones.iloc[rows])
+            if isinstance(source, Composites) and len(sources) > 1
+            else source,
+            rows,
+        )
+        for source, rows in placed
+    ]
 
 
 def _is_source(raster: Any) -> TypeGuard[PixelSource]:

@@ -9,7 +9,9 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from zonewise import timeseries
 from zonewise.core.cube import NO_PIXELS
 from zonewise.core.errors import listed
 from zonewise.pipeline.feature_table import FeatureTable
@@ -82,7 +84,8 @@ def _quantiles(values: np.ndarray) -> list[float] | None:
 
 
 def _filled(values: np.ndarray) -> np.ndarray:
-    filled = pd.DataFrame(values.T).interpolate(limit_direction="both").to_numpy().T
+    steps = np.arange(values.shape[1]).astype("datetime64[D]")
+    filled = timeseries.fill_gaps(xr.DataArray(values, {"time": steps}, ("zone", "time"))).values
     return filled[~np.isnan(filled).any(axis=1)]
 
 
@@ -92,11 +95,11 @@ def _seen(values: dict[str, np.ndarray]) -> np.ndarray:
 
 
 def _prototypes(values: np.ndarray) -> list[list[float]]:
-    from sklearn.cluster import KMeans
+    from scipy.cluster.vq import kmeans2
 
     curves = np.unique(_filled(values), axis=0)
     if len(curves) > _PROTOTYPES:
-        curves = KMeans(_PROTOTYPES, n_init=1, random_state=0).fit(curves).cluster_centers_
+        curves = kmeans2(curves, _PROTOTYPES, iter=30, minit="++", seed=0)[0]
     return curves.round(4).tolist()
 
 

@@ -1,6 +1,7 @@
 """A project at work: its sources opened, its stages kept, and its notes collected."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import geopandas as gpd
@@ -49,6 +50,8 @@ class Study:
         self.definitions: dict[str, dict[str, Any]] = {}
         #: Whatever a recipe wants to keep from one of its steps to a later one.
         self.kept: dict[str, Any] = {}
+        #: A folder for working files, which is removed when the run ends.
+        self.scratch = Path(project.out, "scratch")
         self._opened: dict[str, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -220,7 +223,9 @@ class Study:
     def grids(self, name: str, zones: gpd.GeoDataFrame, **defaults: Any) -> list[PixelSource]:
         """Like `pixels`, with scattered files each left on its own grid."""
         source = self.raster(name, **defaults)
-        return source.grids() if isinstance(source, extract.LocalSource) else [source.pixels(zones)]
+        return (
+            [*source.grids()] if isinstance(source, extract.LocalSource) else [source.pixels(zones)]
+        )
 
     def table(self, name: str) -> pd.DataFrame:
         settings = self.source(name)

@@ -26,7 +26,8 @@ def name_bands(
     if dataset:
         _use_dataset_names(layers, dataset)
     grids = list(dict.fromkeys(layer.raster.grid for layer in layers))
-    number = {raster: grids.index(raster.grid) for raster, _ in by_raster}
+    position = {grid: index for index, grid in enumerate(grids)}
+    number = {raster: position[raster.grid] for raster, _ in by_raster}
     together = overlaps(grids)
 
     def same_place(one: Layer, other: Layer) -> bool:

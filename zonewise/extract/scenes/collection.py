@@ -23,7 +23,7 @@ from zonewise.extract.scenes.clouds import attach_clouds, mask_rule
 from zonewise.extract.scenes.composites import Composites
 from zonewise.extract.scenes.files import file_layers
 from zonewise.extract.scenes.layers import Layer
-from zonewise.extract.scenes.places import lattices
+from zonewise.extract.scenes.places import Extents, lattices
 
 RasterLike: TypeAlias = PathLike | Sequence[PathLike] | xr.DataArray | xr.Dataset
 
@@ -89,6 +89,7 @@ class Scenes:
         }
         self._methods = {band: _method(band, dataset, settings) for band in present}
         self._lattice = lattices(dict.fromkeys(layer.raster.grid for layer in used))
+        self._extents = Extents(layer.raster for layer in used)
         #: The undeclared fills met so far, each with a file that has it.
         self._fills: dict[tuple[str, float], str] = {}
         self._notes = [*self.indices.notes, *self._mask_notes(present, settings)]
@@ -131,7 +132,8 @@ class Scenes:
         order = sorted(families, key=lambda g: (float(f"{g.pixel_m:.3g}"), -families[g].total()))
         methods = {band: self._methods[band] for band in bands}
         return [
-            Composites(layers, methods, list(families[g]), self.mask, self._fills) for g in order
+            Composites(layers, methods, list(families[g]), self.mask, self._fills, self._extents)
+            for g in order
         ]
 
     def _choose_bands(

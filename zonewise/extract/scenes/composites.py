@@ -7,9 +7,11 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
 from zonewise.core.datasets import Composite
+from zonewise.core.geometry import Zones, clean_shapes
 from zonewise.core.grid import Grid, Tiling, Window
 from zonewise.core.periods import Period
 from zonewise.core.pixels import Read
@@ -18,6 +20,7 @@ from zonewise.extract.scenes.combining import combine
 from zonewise.extract.scenes.decoding import cloudiness, decode
 from zonewise.extract.scenes.layers import Layer, Raster, ReadStored
 from zonewise.extract.scenes.placement import Placement, Taken
+from zonewise.extract.scenes.places import Extents
 
 # Per thread. Systems allow a process as few as 256 open files.
 _MOST_OPEN_FILES = 48
@@ -75,6 +78,7 @@ class Composites:
         home: Sequence[Grid],
         mask: MaskSettings | None,
         fills: dict[tuple[str, float], str],
+        extents: Extents,
     ) -> None:
         self.bands = list(methods)
         self.periods = list(layers)
@@ -84,7 +88,16 @@ class Composites:
             period: [x for x in found if x.band in methods] for period, found in layers.items()
         }
         self._methods, self._mask, self._fills = methods, mask, fills
-        self._rasters = _OpenRasters()
+        self._extents, self._rasters = extents, _OpenRasters()
+
+    def around(self, zones: Zones) -> "Composites":
+        """The same pixels under `zones`, without the rasters that lie elsewhere."""
+        crs = self.home[0].crs
+        near = self._extents.near(shapely.total_bounds(clean_shapes(zones, crs)), crs)
+        layers = {
+            period: [x for x in found if x.raster in near] for period, found in self._layers.items()
+        }
+        return Composites(layers, self._methods, self.home, self._mask, self._fills, self._extents)
 
     @cached_property
     def placement(self) -> Placement:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from zonewise.core.geometry import transformer
 from zonewise.core.grid import Grid, Tiling, Window
-from zonewise.extract.scenes.places import bounds_in, offset_on
+from zonewise.extract.scenes.places import bounds_in, is_continental, offset_on
 
 # Windows of about this side keep a band in the CPU's cache.
 _SIDE = 256
@@ -144,10 +144,8 @@ def _extent(home: Grid, grid: Grid) -> Window:
     if offset := offset_on(home, grid):
         return Window(*offset, grid.height, grid.width)
     west, south, east, north = bounds_in(grid, home.crs)
-    if grid.crs != home.crs and (
-        grid.pixel_m * max(grid.height, grid.width) > 2e6 or not np.isfinite(west + east)
-    ):
-        return home.window  # A continent has no meaningful outline in a local projection.
+    if grid.crs != home.crs and (is_continental(grid) or not np.isfinite(west + east)):
+        return home.window
     cols, rows = np.round(
         home.to_pixels(np.array([west, east, east, west]), np.array([north, north, south, south])),
         4,

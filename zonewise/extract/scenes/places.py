@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 import shapely
@@ -10,6 +11,7 @@ from pyproj import CRS
 
 from zonewise.core.geometry import WGS84, Zones, clean_shapes, transformer
 from zonewise.core.grid import Grid
+from zonewise.extract.scenes.layers import Raster
 
 # Neighbouring tiles overlap by less than this share of the smaller one.
 _SAME_PLACE = 0.6
@@ -56,11 +58,46 @@ def lattices(grids: Iterable[Grid]) -> dict[Grid, Grid]:
     known: defaultdict[tuple[str, ...], list[Grid]] = defaultdict(list)
     found = {}
     for grid in grids:
-        alike = known[tuple(f"{grid.transform[n]:.5g}" for n in (0, 1, 3, 4))]
+        t = grid.transform
+        # Only grids that start at the same fraction of a pixel need comparing.
+        phase = (
+            round(origin / (size or 1) * 120) % 120 for origin, size in ((t.c, t.a), (t.f, t.e))
+        )
+        upright = phase if not t.b and not t.d else ()
+        alike = known[(*(f"{t[n]:.5g}" for n in (0, 1, 3, 4)), *map(str, upright))]
         found[grid] = next((first for first in alike if offset_on(first, grid)), grid)
         if found[grid] is grid:
             alike.append(grid)
     return found
+
+
+class Extents:
+    """The bounds of many rasters, worked out once for each CRS that they are asked in."""
+
+    def __init__(self, rasters: Iterable[Raster]) -> None:
+        self._rasters = list(dict.fromkeys(rasters))
+        self._bounds: dict[CRS, NDArray] = {}
+
+    def near(self, bounds: Sequence[float], crs: CRS) -> set[Raster]:
+        """The rasters that may meet `bounds`."""
+        if crs not in self._bounds:
+            of_grid = cache(lambda grid: bounds_in(grid, crs))
+            self._bounds[crs] = np.array([of_grid(raster.grid) for raster in self._rasters])
+        west, south, east, north = self._bounds[crs].T
+        apart = (south > bounds[3]) | (north < bounds[1])
+        # Longitudes may be counted a turn apart.
+        turns = (-360, 0, 360) if crs.is_geographic else (0,)
+        apart |= np.all([(west + t > bounds[2]) | (east + t < bounds[0]) for t in turns], axis=0)
+        return {
+            raster
+            for raster, far in zip(self._rasters, apart, strict=True)
+            if not far or (raster.grid.crs is not crs and is_continental(raster.grid))
+        }
+
+
+def is_continental(grid: Grid) -> bool:
+    """Whether a grid is too large to have a meaningful outline in a local projection."""
+    return grid.pixel_m * max(grid.height, grid.width) > 2e6
 
 
 def best_lattice(zones: Zones, families: Sequence[Sequence[Grid]]) -> NDArray[np.int64]:
