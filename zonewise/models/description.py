@@ -30,11 +30,13 @@ _BALANCES = {"smote": "SMOTE", "weights": "class weights"}
 def describe(estimator: TableEstimator, settings: ModelSettings) -> dict[str, Any]:
     """The `procedure` of the metrics."""
     details: dict[str, Any] = {}
-    learners: list[Learner] = list(getattr(estimator, "members_", {"": estimator}).values())
+    members: dict[str, Learner] = getattr(estimator, "members_", {"": estimator})
+    learners = list(members.values())
+    titles = [_title(learner, name) for name, learner in members.items()]
     if isinstance(estimator, Blend):
         details["weights"] = estimator.member_weights
-        shares = zip(learners, estimator.weights_, strict=True)
-        parts = listed((f"{_title(learner)} ({weight:.0%})" for learner, weight in shares), 20)
+        shares = zip(titles, estimator.weights_, strict=True)
+        parts = listed((f"{title} ({weight:.0%})" for title, weight in shares), 20)
         words = f"A weighted mean of {parts}."
         if estimator.weights is None and len(learners) > 1:
             words += " The weights were learned by inner cross-validation."
@@ -51,10 +53,10 @@ def describe(estimator: TableEstimator, settings: ModelSettings) -> dict[str, An
             f"The stack of Xie et al. (2025): recursive elimination kept "
             f"{len(estimator.selected_):,} of {estimator.n_features_in_:,} features, "
             f"{len(estimator.candidates_)} learners were tuned in {estimator.trials} trials each, "
-            f"and {_title(estimator.meta_)} combined {listed(map(_title, learners), 20)}."
+            f"and {_title(estimator.meta_)} combined {listed(titles, 20)}."
         )
     else:
-        words = f"One model: {_title(learners[0])}."
+        words = f"One model: {titles[0]}."
     if learners[0].components:
         words += f" Features were reduced to at most {learners[0].components} principal components."
     if learners[0].balance in _BALANCES and estimator._has_classes:
@@ -67,7 +69,9 @@ def describe(estimator: TableEstimator, settings: ModelSettings) -> dict[str, An
     }
 
 
-def _title(learner: Learner) -> str:
+def _title(learner: Learner, name: str = "") -> str:
+    if name and name not in _TITLES:
+        return name
     if not learner.is_named:
         return type(learner.learner).__name__
     if learner.learner == "logistic" and not learner._has_classes:
