@@ -9,6 +9,9 @@ from benchmarks.measure import SCRATCH, print_table, python_process
 
 SIDES_PX = (400, 1300)
 LABELLED = {400: 0.4, 1300: 0.2}
+# The script fits no baselines, so the first of these does the same work as it.
+MODELS = {"bare": 'effort = "quick"\nbaselines = false', "quick": 'effort = "quick"', "default": ""}
+NAMES = {"bare": "quick, no baselines"}
 
 
 def write_inputs(side: int) -> None:
@@ -25,9 +28,9 @@ def write_inputs(side: int) -> None:
     # The script has no GPP, so neither side gets the weather.
     text = text.replace('label = "crop"', 'label = "crop"\nfolds = "fold"')
     text = text.replace('[sources.weather]\ntable = "weather.csv"\n', "")
-    for effort in ("default", "quick"):
-        own = text.replace('out = "out"', f'out = "{effort}"')
-        (folder / f"{effort}.toml").write_text(f'{own}\n[model]\neffort = "{effort}"\n')
+    for name, model in MODELS.items():
+        own = text.replace('out = "out"', f'out = "{name}"')
+        (folder / f"{name}.toml").write_text(f"{own}\n[model]\n{model}\n")
 
 
 def row(name: str, side: int, arguments: tuple, scores_file: Path) -> dict:
@@ -54,11 +57,16 @@ def main() -> None:
             )
         peer = row("script", side, ("benchmarks.analyst_script", folder), folder / "peer.json")
         found = [peer]
-        for effort in ("quick", "default"):
+        for effort in MODELS:
             shutil.rmtree(folder / effort, ignore_errors=True)
             arguments = ("zonewise", "run", folder / f"{effort}.toml")
             found.append(
-                row(f"Zonewise, {effort}", side, arguments, folder / effort / "metrics.json")
+                row(
+                    f"Zonewise, {NAMES.get(effort, effort)}",
+                    side,
+                    arguments,
+                    folder / effort / "metrics.json",
+                )
             )
         rows += [
             each

@@ -75,17 +75,27 @@ class Rivals:
             matrix[:, sample.table.columns.isin(build.encoded(columns))] = np.nan
             emptied = pd.DataFrame(matrix, sample.table.index, sample.table.columns, copy=False)
             self.rivals.append(_Rival(name, "ablation", None, sample._replace(table=emptied)))
+        self.constant: list[Contender] = []
         if build.settings.baselines:
             forest = build.plain_forest(len(sample.target))
-            # With nothing to learn from, a learner gives the classes' shares or the mean.
-            nothing = pd.DataFrame({"nothing": np.zeros(len(sample.target))})
-            tables = {"largest class" if build.classes else "mean": nothing}
+            # Taken over all labels: a fold's own majority is often the other folds' minority,
+            # which would make this baseline look worse than guessing.
+            usual = (
+                np.bincount(sample.target) / len(sample.target)
+                if build.classes
+                else [sample.target.mean()]
+            )
+            outputs = np.tile(usual, (len(sample.target), 1))
+            self.constant = [
+                Contender("largest class" if build.classes else "mean", "baseline", outputs, 0.0)
+            ]
+            tables = {}
             if xy is not None:
                 tables["location alone"] = pd.DataFrame(xy - xy.min(axis=0), columns=["x", "y"])
             tables["plain forest"] = sample.table
             for name, table in tables.items():
                 self.rivals.append(_Rival(name, "baseline", forest, sample._replace(table=table)))
-        names = [MODEL, *(rival.name for rival in self.rivals)]
+        names = [MODEL, *(rival.name for rival in self.rivals), *(c.name for c in self.constant)]
         for name in names:
             if names.count(name) > 1:
                 raise InputError(f"Two rows of the comparison are named {name!r}. Rename yours.")
@@ -110,7 +120,8 @@ class Rivals:
         for position, rival in enumerate(self.rivals):
             own = results[position * len(fits) : (position + 1) * len(fits)]
             found.append(self._pool(rival.name, rival.role, own))
-        return found
+        others = sum(contender.role != "baseline" for contender in found)
+        return [*found[:others], *self.constant, *found[others:]]
 
     def _pool(self, name: str, role: str, fits: list[Fit]) -> Contender:
         outputs = pooled(fits, self.folds, self.sample)

@@ -21,6 +21,9 @@ PAPER_LEARNERS = (
 LEARNERS = (*PAPER_LEARNERS, "decision_tree", "logistic", "kernel_ridge", "shallow_lightgbm")
 
 
+MOST_CLASSES = 250
+
+
 class ModelSettings(Settings):
     """How the model is fitted and validated.
 

@@ -8,9 +8,9 @@ import pandas as pd
 from zonewise.core.errors import InputError, listed
 from zonewise.models.encoding import Encoding
 from zonewise.models.labels import as_numbers, class_codes, guess_task
+from zonewise.models.settings import MOST_CLASSES
 
 FEWEST_LABELS = 4
-MOST_CLASSES = 250
 
 
 class TrainingSet(NamedTuple):

@@ -13,9 +13,9 @@ from zonewise.core.geometry import clean_shapes, crs_of
 from zonewise.core.tables import id_keys, numbers, read_table
 from zonewise.core.tables.values import MISSING_WORDS
 from zonewise.core.vectors import read_rows, read_vector
+from zonewise.models.settings import MOST_CLASSES
 from zonewise.recipes.project import LabelsSettings, Project
 
-MAX_CLASSES = 500
 Note = Callable[..., None]
 
 
@@ -126,13 +126,19 @@ def _joined(
 
 
 def _by_place(survey: gpd.GeoDataFrame, zones: gpd.GeoDataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of survey row and zone. Two polygons match when they share half of the smaller."""
+    """Pairs of survey row and zone. Two polygons match when they share half of the smaller.
+
+    One that covers most of a zone overrules the small ones within that zone.
+    """
     shapes, outlines = clean_shapes(survey, crs_of(zones)), clean_shapes(zones)
     source, row = shapely.STRtree(outlines).query(shapes, predicate="intersects")
     smaller = np.minimum(shapely.area(shapes[source]), shapely.area(outlines[row]))
     both = smaller > 0
     matches = ~both
-    matches[both] = shapely.area(shapes[source[both]] & outlines[row[both]]) >= 0.5 * smaller[both]
+    shared = np.zeros(len(row))
+    shared[both] = shapely.area(shapes[source[both]] & outlines[row[both]])
+    covers = shared > 0.5 * shapely.area(outlines[row])
+    matches[both] = ((shared >= 0.5 * smaller) & (covers | ~np.isin(row, row[covers])))[both]
     return source[matches], row[matches]
 
 
@@ -204,9 +210,9 @@ def tidy_labels(labels: pd.Series, task: str, note: Note) -> pd.Series:
                     f"class, {usual[key]!r}."
                 )
         tidy = keys.map(usual).astype(object)
-    if tidy.nunique() > MAX_CLASSES:
+    if tidy.nunique() > MOST_CLASSES:
         raise InputError(
-            f"The labels have {tidy.nunique():,} classes, past the limit of {MAX_CLASSES}. Check "
+            f"The labels have {tidy.nunique():,} classes, past the limit of {MOST_CLASSES}. Check "
             "that the right column is named, or merge classes."
         )
     return tidy
