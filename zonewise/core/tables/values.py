@@ -73,6 +73,8 @@ def _text(cells: pa.Array) -> pa.Array:
     cells = pc.utf8_trim_whitespace(cells)
     if pc.any(pc.starts_with(cells, "'")).as_py():  # The guard that `write_table` adds.
         cells = pc.replace_substring_regex(cells, r"^'([=+\-@])", r"\1")
+    if pc.min(pc.binary_length(cells)).as_py() != 0:
+        return cells
     return pc.if_else(pc.equal(cells, ""), pa.scalar(None, cells.type), cells)
 
 
@@ -84,11 +86,22 @@ def _cast(cells: pa.Array) -> pa.Array | None:
             values = cells.cast(kind)
         except pa.ArrowInvalid:
             continue
+        if _has_no_code(cells, values):
+            return values
         zero_first = pc.and_(pc.starts_with(cells, "0"), pc.not_equal(values, 0))
         suspect = pc.greater_equal(pc.abs(values), pc.if_else(zero_first, 1, 10**15))
         is_code = pc.any(pc.match_substring_regex(pc.filter(cells, suspect), r"^0[xX]|" + _CODE))
         return None if is_code.as_py() else values
     return None
+
+
+def _has_no_code(cells: pa.Array, values: pa.Array) -> bool:
+    """A quick test that clears most columns: short whole numbers, and fractions."""
+    if pa.types.is_integer(values.type):
+        longest = pc.max(pc.binary_length(cells)).as_py() or 0
+        return longest <= 1 or (longest < 16 and not pc.any(pc.starts_with(cells, "0")).as_py())
+    whole = pc.filter(cells, pc.equal(pc.trunc(values), values))
+    return not pc.any(pc.match_substring_regex(whole, r"^0[xX]|" + _CODE)).as_py()
 
 
 def _typed_column(cells: pa.Array, mark: str) -> pa.Array:
@@ -112,6 +125,8 @@ def _plain_digits(cells: pa.Array, mark: str) -> pa.Array:
 
 def numbers(column: pd.Series, origin: object) -> pd.Series:
     """A column as floats, or an error that shows the first cell that is no number."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.astype(float)
     values = pd.to_numeric(column, errors="coerce").astype(float)
     wrong = column[values.isna() & column.notna()].astype(str)
     wrong = wrong[~wrong.str.strip().str.lower().isin(MISSING_WORDS)]
