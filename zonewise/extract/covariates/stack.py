@@ -20,6 +20,7 @@ from zonewise.extract.scenes.places import offset_on
 TILE = 256
 #: Whole numbers are counted up to this many different values, in case they are class codes.
 _MOST_CODES = 1000
+_TILE_BANDS_AT_ONCE = 64
 #: GDAL would otherwise keep a twentieth of the machine's memory in blocks.
 GDAL_CACHE_MB = 64
 
@@ -57,13 +58,15 @@ def tiles_of(window: Window) -> Iterator[Window]:
 
 
 def layer_names(sources: Mapping[str, PixelSource]) -> list[str]:
-    """A band's own name, with its source's where that is needed, and its step if it has several."""
+    """Each band's name, with its source's if it has none or shares it, and its step if needed."""
     uses = Counter(band for source in sources.values() for band in source.bands)
     names = []
     for title, source in sources.items():
         for step in range(len(source.periods)):
             suffix = f"_t{step + 1:02}" if len(source.periods) > 1 else ""
-            names += [(b if uses[b] == 1 else f"{title}_{b}") + suffix for b in source.bands]
+            for band in source.bands:
+                name = band if uses[band] == 1 else f"{title}_{band}"
+                names.append((title if list(source.bands) == ["band_1"] else name) + suffix)
     return names
 
 
@@ -76,6 +79,7 @@ def write_stack(
 ) -> Stack:
     """Copy `tiles` of the sources to `path`. Other grids join by nearest neighbour."""
     names = layer_names(sources)
+    tiles = _joined(tiles, max(1, _TILE_BANDS_AT_ONCE // len(names)) * TILE)
     layers = [
         (source, period, _onto(grid, source))
         for source in sources.values()
@@ -121,6 +125,18 @@ def write_stack(
                     codes[name] += counts
             advance(1)
     return Stack(path, grid, names, codes)
+
+
+def _joined(tiles: Sequence[Window], widest: int) -> list[Window]:
+    """Tiles side by side as one window, since a file in strips is decoded by whole rows."""
+    joined: list[Window] = []
+    for tile in tiles:
+        last = joined[-1] if joined else tile
+        if (last.row, last.col + last.width) == tile[:2] and last.width < widest:
+            joined[-1] = last._replace(width=last.width + tile.width)
+        else:
+            joined.append(tile)
+    return joined
 
 
 def _codes(band: np.ndarray) -> Counter[int] | None:

@@ -228,7 +228,10 @@ def covariates_at(
     source = Indexed(open_pixels(raster, **options), RasterSettings.parse(options, "covariates_at"))
     tiles = tiles_needed(source.grid, points, radii_m)
     with tempfile.TemporaryDirectory() as scratch:
-        stack = write_stack({"": source}, source.grid, tiles, Path(scratch, "stack.tif"), workers)
+        title = Path(raster).stem if isinstance(raster, str | Path) else "band_1"
+        stack = write_stack(
+            {title: source}, source.grid, tiles, Path(scratch, "stack.tif"), workers
+        )
         return Covariates(stack, find_classes(stack, classes, numbers), radii_m).at(points, workers)
 
 

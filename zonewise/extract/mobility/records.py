@@ -69,6 +69,7 @@ _FLAGS = {
     **dict.fromkeys(("1", "true", "t", "yes", "y", "occupied", "hired", "重车", "载客"), 1),
     **dict.fromkeys(("0", "false", "f", "no", "n", "vacant", "empty", "free", "空车", "空载"), 0),
 }
+ENDS = ("pickup", "dropoff")
 #: Stands for a missing time, in seconds since 1970.
 NO_TIME = np.iinfo(np.int64).min
 
@@ -85,6 +86,7 @@ class Records:
     layer: str | None = None
     #: Whether the times state a UTC offset, and so were read as UTC. Known once rows are read.
     in_utc: bool | None = None
+    rows: int = 0
     vehicles: dict[str, int] = field(default_factory=dict)
 
     @property
@@ -92,15 +94,23 @@ class Records:
         return "The table" if isinstance(self.table, pd.DataFrame) else str(self.table)
 
     def __iter__(self) -> Iterator[dict[str, np.ndarray]]:
+        layout = None
         for origin, chunk in self._chunks():
             parts = self._parts(list(map(str, chunk.columns)), origin)
+            if (layout := layout or set(parts)) != set(parts):
+                raise InputError(
+                    f"{origin} has other columns than the files before it. Rename them."
+                )
             if len(chunk):
+                self.rows += len(chunk)
                 chunk = chunk.rename(columns=str)
                 yield self._arrays({part: chunk[name] for part, name in parts.items()}, origin)
+        if not self.rows:
+            raise InputError(f"{self.origin} has no rows. Export it again.")
 
     def describe(self) -> str:
         """What the table holds, judged from its first rows."""
-        first = next(iter(self), {})
+        first = next(iter(self))
         megabytes = sum(Path(path).stat().st_size for path in matching(str(self.table))) / 1e6
         return f"{megabytes:,.1f} MB of {'GPS fixes' if 'occupied' in first else 'trips'}."
 
@@ -108,11 +118,8 @@ class Records:
         if isinstance(self.table, pd.DataFrame):
             yield self.origin, self.table
             return
-        ids = (*_VEHICLE["vehicle"], (self.columns or {}).get("vehicle", ""))
         for path in matching(self.table):
-            for chunk in read_table_chunks(
-                path, text=ids, layer=self.layer, encoding=self.encoding
-            ):
+            for chunk in read_table_chunks(path, layer=self.layer, encoding=self.encoding):
                 yield path, chunk
 
     def _parts(self, names: list[str], origin: str) -> dict[str, str]:
@@ -140,7 +147,8 @@ class Records:
                 arrays[part] = _flags(column, origin)
             elif part == "vehicle":
                 codes, names = pd.factorize(column)
-                known = [self.vehicles.setdefault(k, len(self.vehicles)) for k in id_keys(names)]
+                keys = id_keys(names).tolist()
+                known = [self.vehicles.setdefault(key, len(self.vehicles)) for key in keys]
                 arrays[part] = np.array([*known, -1], np.int32)[codes]
         return arrays
 
@@ -158,22 +166,20 @@ class Records:
         return times.to_numpy("datetime64[s]").view(np.int64)
 
     def _degrees(self, x: pd.Series, y: pd.Series, origin: str) -> tuple[np.ndarray, np.ndarray]:
-        """Longitudes and latitudes, both NaN where there is no true position."""
+        """Longitudes and latitudes. The longitude is NaN where there is no true position."""
         lon, lat = numbers(x, origin).to_numpy(), numbers(y, origin).to_numpy()
-        given = np.isfinite(lon) & np.isfinite(lat) & (lon != 0) & (lat != 0)
-        # Zero is a true longitude in Greenwich, and a true latitude in Quito.
-        given |= ((lon == 0) & (np.abs(lat) > 1)) | ((lat == 0) & (np.abs(lon) > 1))
+        given = ((lon != 0) | (lat != 0)) & np.isfinite(lon) & np.isfinite(lat)
         if self.crs is not None:
             lon, lat = transformer(parse_crs(self.crs), WGS84).transform(lon, lat)
         valid = given & (np.abs(lon) <= 180) & (np.abs(lat) <= 90)
-        if valid.sum() < given.sum() / 2:
+        if np.count_nonzero(valid) < np.count_nonzero(given) / 2:
             first = np.argmax(given & ~valid)
             raise InputError(
                 f"{origin}: {x.name!r} and {y.name!r} hold ({x.iloc[first]}, {y.iloc[first]}), "
                 "which is no longitude and latitude. Swap them, or give their crs, such as "
                 '"EPSG:32650".'
             )
-        return np.where(valid, lon, np.nan), np.where(valid, lat, np.nan)
+        return np.where(valid, lon, np.nan), lat
 
 
 def _flags(column: pd.Series, origin: str) -> np.ndarray:

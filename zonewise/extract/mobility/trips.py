@@ -2,6 +2,7 @@
 
 import zoneinfo
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,9 @@ import pandas as pd
 from zonewise.core.datums import to_wgs84
 from zonewise.core.errors import InputError, did_you_mean
 from zonewise.core.files import PathLike
-from zonewise.extract.mobility.gps import TOP_SPEED_M_S, metres_apart, trip_ends
-from zonewise.extract.mobility.records import NO_TIME, TRIP_PARTS, Records
+from zonewise.extract.mobility.gps import TOP_SPEED_M_S, metres_apart, trips_of
+from zonewise.extract.mobility.records import ENDS, NO_TIME, TRIP_PARTS, Records
 
-ENDS = ("pickup", "dropoff")
 _SHORTEST_S, _LONGEST_S = 60, 4 * 3600
 
 
@@ -64,16 +64,16 @@ def read_trips(
     if timezone is not None and timezone not in (known := zoneinfo.available_timezones()):
         raise InputError(f"There is no timezone {timezone!r}. {did_you_mean(timezone, known)}")
     records = Records(table, columns, crs, date_format, encoding, layer)
-    arrays = _gathered(records)
-    rows, from_fixes = len(next(iter(arrays.values()))), "occupied" in arrays
+    pieces = iter(records)
+    first = next(pieces)
+    from_fixes = "occupied" in first
     dropped: dict[tuple[str, str], int] = {}
     if from_fixes:
-        *ends, dropped = trip_ends(arrays, flicker_s)
-        arrays = {"vehicle": arrays["vehicle"][ends[0]]} | {
-            f"{end}_{part}": arrays[part][at]
-            for end, at in zip(ENDS, ends, strict=True)
-            for part in ("time", "lon", "lat")
-        }
+        arrays, dropped = trips_of(chain([first], pieces), flicker_s)
+    else:
+        held = [first, *pieces]
+        arrays = {part: np.concatenate([piece.pop(part) for piece in held]) for part in list(first)}
+    rows = records.rows
     trips = _plausible(pd.DataFrame(arrays, copy=False), dropped, may_repeat=not from_fixes)
     if trips.empty:
         reasons = "; ".join(f"{n:,} {what}: {why}" for (what, why), n in dropped.items() if n)
@@ -99,18 +99,6 @@ def read_trips(
         "dropped": [{"what": w, "reason": r, "count": n} for (w, r), n in dropped.items() if n],
     }
     return trips
-
-
-def _gathered(records: Records) -> dict[str, np.ndarray]:
-    pieces = list(records)
-    if not pieces:
-        raise InputError(f"{records.origin} has no rows. Export it again.")
-    if any(piece.keys() != pieces[0].keys() for piece in pieces):
-        raise InputError(
-            f"The files of {records.origin} have different columns. Give them the same."
-        )
-    # One part at a time, so that the table is never held twice.
-    return {part: np.concatenate([piece.pop(part) for piece in pieces]) for part in list(pieces[0])}
 
 
 def _plausible(

@@ -9,7 +9,7 @@ from scipy import sparse
 from zonewise.core.errors import InputError
 from zonewise.core.geometry import WGS84, crs_of, describe_extent
 from zonewise.core.zones import ZonesLike, as_zones
-from zonewise.extract.mobility.trips import ENDS
+from zonewise.extract.mobility.records import ENDS
 from zonewise.extract.nearest_zone import NearestZone
 
 DIRECTIONS = ("departure", "arrival")

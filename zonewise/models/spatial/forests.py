@@ -13,6 +13,8 @@ from zonewise.models.spatial.trees import Trees, grow
 
 #: RFsp has a column for each sample, so its work grows with their square.
 MOST_DISTANCE_COLUMNS = 2000
+#: The scale is chosen on at most this many samples.
+_MOST_TRIED = 2000
 _GEOGRAPHIES = ("none", "distances", "neighbours")
 
 
@@ -75,12 +77,12 @@ class SpatialForest(SpatialRegressor):
         def matrix(columns: list[str]) -> np.ndarray:
             return np.hstack([samples.covariates[columns], where], dtype=np.float32)
 
+        tried = np.random.default_rng(seed).permutation(len(where))[:_MOST_TRIED]
+
         def error(columns: list[str]) -> float:
-            trials = max(self.trees // 4, 1)
-            unseen = grow(matrix(columns), samples.values, trials, self.randomised, True, seed)[1]
-            return float(
-                np.nansum((unseen - samples.values) ** 2) / max(np.isfinite(unseen).sum(), 1)
-            )
+            values, trials = samples.values[tried], max(self.trees // 4, 1)
+            unseen = grow(matrix(columns)[tried], values, trials, self.randomised, True, seed)[1]
+            return float(np.nansum((unseen - values) ** 2) / max(np.isfinite(unseen).sum(), 1))
 
         scale = int(np.argmin(list(map(error, choices)))) if len(choices) > 1 else 0
         self.columns_ = choices[scale]

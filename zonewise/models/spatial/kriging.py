@@ -97,7 +97,9 @@ class Kriging(SpatialRegressor):
         else:
             found = self._basis(ranks, self.covariance_) @ arrays["trend"]
             found += krige(self._tree, arrays["residuals"], xy, self.covariance_)
-        return arrays["scaling"][0] + arrays["scaling"][1] * found
+        found = arrays["scaling"][0] + arrays["scaling"][1] * found
+        # Kriging overshoots, and a quantity that no sample has below zero seldom can be.
+        return np.maximum(found, 0) if arrays["values"].min() >= 0 else found
 
     @property
     def _standardised(self) -> np.ndarray:

@@ -83,7 +83,9 @@ def _clustered(
     centred = places - places.mean(axis=0)
     along = centred @ np.linalg.svd(centred, full_matrices=False)[2][0]
     found: list[tuple[int | None, np.ndarray]] = []
-    for count in np.unique(np.geomspace(folds, len(seeds), _CANDIDATES).round().astype(int)):
+    for count in np.unique(
+        np.geomspace(folds, len(seeds), _CANDIDATES, endpoint=False).round().astype(int)
+    ):
         cluster = fcluster(merges, count, "maxclust")[nearest_seed] - 1
         sizes = np.bincount(cluster)
         # A cluster as large as a fold is one. The others take turns in the remaining folds.

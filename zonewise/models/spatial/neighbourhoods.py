@@ -21,7 +21,7 @@ def whitening(xy: np.ndarray, covariance: Covariance) -> sparse.csr_array:
     xy, before = xy[order], np.full((len(xy), NEIGHBOURS), -1)
     start = 1
     while start < len(xy):
-        stop = min(len(xy), start + 1 + start // 8)
+        stop = min(len(xy), start + 1 + start // 4)
         count = min(NEIGHBOURS, start)
         before[start:stop, :count] = KDTree(xy[:start]).query(xy[start:stop], np.arange(count) + 1)[
             1
@@ -74,13 +74,20 @@ def _innovations(
     xy: np.ndarray, before: np.ndarray, sill: float, range_m: float, nugget: float
 ) -> np.ndarray:
     weights, work = np.zeros((len(xy), NEIGHBOURS + 1)), np.empty((NEIGHBOURS, NEIGHBOURS))
+    toward = np.empty(NEIGHBOURS)
     for row in range(len(xy)):
-        near = before[row][before[row] >= 0]
-        toward = np.array([_between(xy, row, xy, sample, range_m) for sample in near])
-        kriging = toward.copy()
-        _solve(xy, near, kriging, range_m, nugget / sill, work)
-        deviation = np.sqrt(nugget + sill * (1 - (kriging * toward).sum()))
-        weights[row, : len(near)], weights[row, -1] = -kriging / deviation, 1 / deviation
+        count = 0
+        while count < NEIGHBOURS and before[row, count] >= 0:
+            toward[count] = _between(xy, row, xy, before[row, count], range_m)
+            weights[row, count] = -toward[count]
+            count += 1
+        _solve(xy, before[row, :count], weights[row], range_m, nugget / sill, work)
+        variance = nugget + sill
+        for at in range(count):
+            variance += sill * weights[row, at] * toward[at]
+        weights[row, -1] = 1
+        for at in range(NEIGHBOURS + 1):
+            weights[row, at] /= np.sqrt(variance)
     return weights
 
 

@@ -8,7 +8,7 @@ from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
 #: A tree sees at most this many rows, so that time and size stop growing with the samples.
-_MOST_ROWS = 20_000
+_MOST_ROWS = 6000
 _LANES = 8
 
 
@@ -38,7 +38,7 @@ def grow(
     tree = DecisionTreeRegressor(
         splitter="random" if randomised else "best",
         max_features=max(1, matrix.shape[1] // 3),
-        min_samples_leaf=int(np.clip(rows // 1500, 1, 5)),
+        min_samples_leaf=int(np.clip(rows // 1000, 1, 3)),
         random_state=random,
     )
     parts, totals, votes, first = [], np.zeros(rows), np.zeros(rows), 0
