@@ -19,7 +19,7 @@ FORMAT = 1
 MANIFEST = "run.json"
 OUTPUTS = (
     *("map.gpkg", "map.tif", "predictions.csv", "features.parquet", "metrics.json"),
-    *("report.html", "model", "suspects.csv", "survey.gpkg", MANIFEST),
+    *("report.html", "model", "suspects.csv", "survey.gpkg", "samples.gpkg", MANIFEST),
 )
 # Users type into these, so a changed one is set aside and never overwritten.
 _EDITABLE = (".gpkg", ".csv")

@@ -164,7 +164,7 @@ def _labels(job: Job, zones: gpd.GeoDataFrame) -> pd.DataFrame:
     return (
         pd.DataFrame({"row": np.empty(0, int), "year": [], "label": []})
         if labels is None
-        else labels
+        else labels.assign(label=job.recipe.modelled(job.study, labels["label"]))
     )
 
 
@@ -212,7 +212,8 @@ def _all_years(
             and (known := (old["label"].notna() & old["predicted"].notna()).to_numpy()).any()
         ):
             x, y = centres_m(old[known], crs).T
-            found = pd.DataFrame({"row": -1, "label": old["label"].array[known], "x": x, "y": y})
+            label = job.recipe.modelled(job.study, old["label"][known]).array
+            found = pd.DataFrame({"row": -1, "label": label, "x": x, "y": y})
             found["year"] = run.about["year"]
             found["shape"] = np.array(old.geometry[known].to_crs(zones.crs).array)
             features = _rows_of(run.folder / "features.parquet", known).set_axis(old.index[known])

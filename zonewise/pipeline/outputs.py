@@ -23,8 +23,9 @@ def write_outputs(
     """Everything but the model and the report. `polygons` is False where the map is a raster."""
     classes = outcome.model.classes or None
     has_geometry = isinstance(outcome.map, gpd.GeoDataFrame)
-    if has_geometry and polygons:
-        report.write_map(folder / "map.gpkg", outcome.map, classes=classes)
+    if has_geometry:
+        name = "map.gpkg" if polygons else "samples.gpkg"
+        report.write_map(folder / name, outcome.map, classes=classes)
     if not has_geometry or not polygons or table is None:
         write_table(outcome.map, folder / "predictions.csv")
     if table is not None:

@@ -60,9 +60,8 @@ class Result:
         """The predictions by zone id. For a surface, those at its samples."""
         from zonewise.core.vectors import read_rows
 
-        rows = read_rows(
-            self.folder / ("map.gpkg" if "map.gpkg" in self.about["files"] else "predictions.csv")
-        )
+        names = ("map.gpkg", "samples.gpkg", "predictions.csv")
+        rows = read_rows(self.folder / next(n for n in names if n in self.about["files"]))
         return rows.set_index(rows.columns[0])
 
     @cached_property

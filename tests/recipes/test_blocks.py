@@ -1,0 +1,111 @@
+import json
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+from affine import Affine
+
+import zonewise
+from zonewise.core.datums import _to_gcj02
+from zonewise.core.errors import InputError
+from zonewise.core.grid import Grid
+from zonewise.recipes.demos.blocks import CRS, write_demo
+from zonewise.recipes.demos.scenery import write_raster
+
+QUICK = {"effort": "quick", "trees": 30, "baselines": False}
+
+
+@pytest.fixture(scope="module")
+def city(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("city")
+    write_demo(folder, streets=11, taxis=8)
+    return folder
+
+
+@pytest.fixture
+def project(city, tmp_path):
+    return {
+        "recipe": "blocks",
+        "out": tmp_path / "out",
+        "sources": {
+            "roads": {"vector": city / "roads.gpkg"},
+            "trips": {"table": city / "gps.csv"},
+            "pois": {"vector": city / "pois.gpkg"},
+        },
+        "features": {"sweeps": 30},
+        "model": QUICK,
+    }
+
+
+def test_raw_roads_gps_and_pois_give_the_planted_uses(project, city):
+    result = zonewise.run(project | {"reference": {"path": city / "survey.gpkg", "label": "use"}})
+    metrics = result.metrics
+    assert len(result.map) == 100 and result.map["predicted"].notna().all()
+    largest = gpd.read_file(city / "survey.gpkg")["use"].value_counts(normalize=True).max()
+    assert metrics["reference"]["accuracy"] > largest + 0.2
+    assert metrics["trips"]["kept"] == pytest.approx(8 * 7 * 44, rel=0.01)
+    assert {"repeated", "no position, or at (0, 0)", "a jump faster than 200 km/h"} <= {
+        lost["reason"] for lost in metrics["trips"]["dropped"]
+    }
+    assert {"SVM on topics", "k-means on counts", "k-means on topics", "without neighbours"} <= {
+        row["name"] for row in metrics["comparison"]
+    }
+    assert len(result.features.filter(regex="^taxi_topic").columns) == len(metrics["classes"])
+    page = (result.folder / "report.html").read_text(encoding="utf-8")
+    assert all(words in page for words in ("agreement with POI labels", "Topic 1: ", "Trips kept"))
+
+
+def test_the_papers_model_on_own_blocks_and_labels_is_saved_and_remaps(project, city):
+    blocks = zonewise.extract.cut_blocks(city / "roads.gpkg").reset_index()
+    blocks.to_file(project["out"].with_name("blocks_2024.gpkg"))
+    blocks[::-1].to_file(project["out"].with_name("blocks_2025.gpkg"))
+    project |= {
+        "zones": {"path": project["out"].with_name("blocks_{year}.gpkg"), "id": "block"},
+        "labels": {"path": city / "survey.gpkg", "label": "use"},
+        "season": {"start": "2024-05-01", "end": "2024-05-31"},
+        "sources": {"trips": project["sources"]["trips"]},
+        "model": {"effort": "paper", "baselines": False},
+    }
+    first = zonewise.run(project)
+    manifest = json.loads((first.folder / "model" / "model.json").read_text(encoding="utf-8"))
+    assert "SearchedSvm" in json.dumps(manifest["estimator"]) and "pois" not in first.metrics
+    # The same trips over the same blocks in another order must give the same words.
+    later = zonewise.remap(project, 2025)
+    topics = first.features.filter(regex="^taxi_topic")
+    np.testing.assert_allclose(later.features.loc[topics.index, topics.columns], topics, atol=1e-5)
+    expected = first.model.predict(first.features)["predicted"]
+    assert list(later.map.loc[expected.index, "predicted"]) == list(expected)
+
+
+def test_gcj02_fixes_give_the_same_features_and_rasters_join_them(project, city, tmp_path):
+    plain = zonewise.features(project)
+    fixes = pd.read_csv(city / "gps.csv")
+    fixes["lon"], fixes["lat"] = _to_gcj02(fixes["lon"].to_numpy(), fixes["lat"].to_numpy())
+    fixes.to_parquet(tmp_path / "gps.parquet")
+    grid = Grid(CRS, Affine(100, 0, 445_000, 0, -100, 4_419_000), 40, 40)
+    write_raster(tmp_path / "lights.tif", np.full((40, 40), 2.5, "float32"), grid, ["radiance"])
+    project["sources"] |= {
+        "trips": {"table": tmp_path / "gps.parquet", "datum": "gcj-02"},
+        "lights": {"files": tmp_path / "lights.tif"},
+    }
+    shifted = zonewise.features(project)
+    counts = plain.filter(regex=r"^taxi_departures_\d")
+    assert np.isclose(shifted[counts.columns], counts, rtol=0.01).mean() > 0.995
+    assert (shifted["lights_radiance_mean"] == 2.5).all()
+
+
+def test_a_zoning_polygon_that_covers_a_block_overrules_a_corner_shop(project, city):
+    blocks = zonewise.extract.cut_blocks(city / "roads.gpkg").to_crs(CRS)
+    uses = blocks.assign(use=np.resize(["a", "b"], len(blocks)))
+    shops = blocks.assign(use="shop", geometry=blocks.centroid.buffer(10))
+    found = zonewise.check(project | {"labels": {"path": pd.concat([uses, shops]), "label": "use"}})
+    assert "100 in 2 classes" in found.facts["Labels"][0]
+
+
+def test_missing_and_misspelt_sources_are_named(project):
+    sources = project["sources"]
+    with pytest.raises(InputError, match="Did you mean 'roads'"):
+        zonewise.run(project | {"sources": {"road": sources["roads"], "trips": sources["trips"]}})
+    with pytest.raises(InputError, match="has no blocks"):
+        zonewise.run(project | {"sources": {"trips": sources["trips"]}})
