@@ -1,6 +1,7 @@
 """The errors and warnings that users are meant to read."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 
 
@@ -51,12 +52,16 @@ def did_you_mean(name: object, known: Iterable[object]) -> str:
     return f"Choose from: {listed(by_folded.values(), 20)}." if by_folded else "There are none."
 
 
+def _plain(name: str) -> str:
+    return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
 def find_name(name: str, known: Iterable[object], owner: object, kind: str = "column") -> str:
-    """The spelling of `name` among `known`, whatever its letter case and outer spaces."""
+    """The spelling of `name` among `known`, whatever its letter case and spacing."""
     options = [str(option) for option in known]
     if name in options:
         return name
-    alike = [option for option in options if option.strip().casefold() == name.strip().casefold()]
+    alike = [option for option in options if _plain(option) == _plain(name)]
     if len(alike) == 1:
         return alike[0]
     raise InputError(f"{owner} has no {kind} {name!r}. {did_you_mean(name, options)}")

@@ -190,7 +190,7 @@ def tidy_labels(labels: pd.Series, task: str, note: Note) -> pd.Series:
             .str.replace(r"\s+", " ", regex=True)
             .str.strip()
         )
-        keys = text.str.casefold()
+        keys = text.str.normalize("NFKC").str.casefold().str.removesuffix(".")
         keys = keys.mask(keys.isin(MISSING_WORDS))
         counts = (
             text.groupby(keys)
