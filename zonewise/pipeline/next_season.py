@@ -89,10 +89,7 @@ def map_season(
             job.study.note(
                 f"There are no labels of {moved.year} to retrain on, so the saved model was used."
             )
-        warnings.append(
-            f"The headline scores were measured in {trained.about['year']}, when the model was "
-            f"trained. Only labels of {moved.year} can show how good this map is."
-        )
+        warnings.append(_about_the_scores(outcome.metrics, moved.year))
 
     about: dict[str, Any] = job.about(key, outcome) | {
         "problems": [asdict(problem) for problem in problems],
@@ -112,6 +109,21 @@ def map_season(
         (staging / "summary.json").write_text(
             json.dumps(summary, indent=2, ensure_ascii=False), encoding="utf-8"
         )
+
+
+def _about_the_scores(metrics: dict[str, Any], year: int | None) -> str:
+    start = (
+        f"The headline scores were measured in {metrics['measured_in']}, when the model "
+        "was trained."
+    )
+    if not (new := metrics.get("new_labels")):
+        return f"{start} Only labels of {year} can show how good this map is."
+    found = (
+        f"is right for {new['accuracy']:.1%}"
+        if "accuracy" in new
+        else f"is off by {new['mae']:.3g}"
+    )
+    return f"{start} On {new['labelled']:,} labels of {year} it {found}."
 
 
 def _as_trained(project: Project, saved: dict[str, Any], notes: list[str]) -> Project:

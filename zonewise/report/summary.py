@@ -116,6 +116,8 @@ def _accuracy(report: Report) -> str:
         "random": f"in {folds} random folds, which flatters it where neighbours are alike",
     }.get(validation["kind"], f"in {folds} folds")
     labelled = f"{metrics['labelled']:,} labelled {report.unit[1]}"
+    if "measured_in" in metrics:
+        labelled += f" of {metrics['measured_in'] or 'its training'}"
     if metrics["task"] == "numbers":
         return (
             f"It was off by {show(metrics['mae'])} on average (R² {show(metrics['r2'], '.2f')}) "
