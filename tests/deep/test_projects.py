@@ -90,6 +90,16 @@ def test_networks_join_a_run_and_map_the_next_year(project):
     )
 
 
+def test_retraining_gives_networks_each_years_own_rows(project, tmp_path):
+    project["features"] = {"networks": ["lstm", "dabnet"], "neighbours": 0}
+    project["model"] |= {"trees": 2}
+    zonewise.run(project)
+    parcels = gpd.read_file(project["zones"]["path"])[110:]
+    parcels.assign(crop=parcels["truth"])[["id", "crop"]].to_csv(tmp_path / "new.csv", index=False)
+    later = zonewise.remap(project, 2023, labels=tmp_path / "new.csv", retrain=True)
+    assert later.metrics["labelled"] == 144 and scores(later.metrics)["lstm"] > 0.7
+
+
 @pytest.mark.parametrize(
     ("change", "problem"),
     [
