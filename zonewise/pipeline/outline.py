@@ -104,7 +104,7 @@ def open_imagery(
     start: date | None = None,
     end: date | None = None,
     **options: Any,
-) -> list[PixelSource]:
+) -> Sequence[PixelSource]:
     """The composites of rasters, or of a project's source."""
     paths = [imagery] if isinstance(imagery, str | Path) else list(imagery)  # type: ignore[arg-type]
     given = {key: value for key, value in options.items() if value is not None}
@@ -124,7 +124,7 @@ def open_imagery(
 
 def _project_imagery(
     path: PathLike, name: str | None, area: gpd.GeoDataFrame | None
-) -> list[PixelSource]:
+) -> Sequence[PixelSource]:
     study = Study(load_project(path), None, StageStore())
     sources = study.project.sources
     if name is None:
