@@ -48,6 +48,10 @@ def read_zones(
 
 def with_ids(table: Any, id: str | None, origin: object) -> Any:
     """The table indexed by its id column, which must name each row once."""
+    # Exploding or joining tables leaves an index that names no row.
+    if table.index.nlevels > 1 or (table.index.name is None and not table.index.is_unique):
+        levels = [name for name in table.index.names if name and name not in table.columns]
+        table = (table.reset_index(levels) if levels else table).reset_index(drop=True)
     if id is not None and id != table.index.name:
         column = find_name(id, table.columns, origin)
         ids = table[column]

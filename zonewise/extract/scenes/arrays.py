@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from zonewise.core.geometry import WGS84
 from zonewise.core.grid import Grid, Window
 from zonewise.core.sources import RasterSettings
 from zonewise.core.vectors import parse_crs
+from zonewise.extract.scenes.calibration import sample
 from zonewise.extract.scenes.layers import Layer, ReadStored
 from zonewise.extract.scenes.names import instant
 
@@ -61,10 +63,36 @@ def array_layers(raster: xr.DataArray | xr.Dataset, settings: RasterSettings) ->
     """A layer for each variable, band and time."""
     y, x = _axes(raster)
     grid = _grid(raster, y, x, settings)
-    if isinstance(raster, xr.DataArray):
-        return list(_layers(raster, grid, y, x, several=False))
-    arrays = [array for array in raster.data_vars.values() if {y, x} <= set(array.dims)]
-    return [layer for array in arrays for layer in _layers(array, grid, y, x, len(arrays) > 1)]
+    given = [raster] if isinstance(raster, xr.DataArray) else raster.data_vars.values()
+    arrays = [array for array in given if {y, x} <= set(array.dims)]
+    if not any(array.size for array in arrays):
+        raise InputError("The array is empty. Check the selection that made it.")
+    layers = []
+    for array in arrays:
+        own = list(_layers(array, grid, y, x, len(arrays) > 1))
+        if array.dtype.kind == "f" and "source" not in array.encoding:
+            _check_unscaled(own, settings)
+        layers += own
+    return layers
+
+
+def _check_unscaled(layers: Sequence[Layer], settings: RasterSettings) -> None:
+    """xarray keeps a scale among the attributes through arithmetic that has used it up."""
+    stated = (
+        layer
+        for layer in layers
+        if (layer.scale != 1 and settings.scale is None)
+        or (layer.offset != 0 and settings.offset is None)
+    )
+    for layer in stated:
+        if len(values := sample(replace(layer, scale=1.0, offset=0.0))):
+            if (values % 0.5).any():  # A median of stored numbers may end in a half.
+                raise InputError(
+                    f"{layer.raster.name} states a scale of {layer.scale:g} and an offset of "
+                    f"{layer.offset:g}, but its values are not whole stored numbers. Pass scale=1, "
+                    "offset=0 if they are scaled already, and otherwise pass those two."
+                )
+            return
 
 
 def _axes(raster: xr.DataArray | xr.Dataset) -> tuple[str, str]:
@@ -83,6 +111,8 @@ def _grid(raster: xr.DataArray | xr.Dataset, y: str, x: str, settings: RasterSet
         crs = parse_crs(settings.crs)
     elif rio.crs:
         crs = CRS.from_wkt(rio.crs.to_wkt())
+    elif "epsg" in raster.coords:
+        crs = parse_crs(int(raster["epsg"]))
     elif y.lower() != "y":
         crs = WGS84
     else:
@@ -95,6 +125,13 @@ def _grid(raster: xr.DataArray | xr.Dataset, y: str, x: str, settings: RasterSet
     # The stored transform goes stale on slicing, so the coordinates have the last word.
     width, west = _spacing(raster, x, stored and (stored.a, stored.c))
     height, north = _spacing(raster, y, stored and (stored.e, stored.f))
+    if "epsg" in raster.coords:
+        # stackstac's arrays, whose coordinates are by default the pixels' corners.
+        origin = raster.attrs.get("transform", Affine.identity())
+        firsts = np.array([(west - origin[2]) / width, (north - origin[5]) / height]) + 0.5
+        own_size = "transform" not in raster.attrs or np.isclose(origin[0], width)
+        if own_size and np.allclose(firsts, firsts.round(), rtol=0, atol=1e-3):
+            west, north = west + width / 2, north + height / 2
     return Grid(crs, Affine(width, 0, west, 0, height, north), raster.sizes[y], raster.sizes[x])
 
 
@@ -136,6 +173,8 @@ def _layers(array: xr.DataArray, grid: Grid, y: str, x: str, several: bool) -> I
     raster = ArrayRaster(
         f"the array {array.name or ''}".strip(), array.variable.transpose(*ordered, y, x), grid
     )
+    if array.dtype.kind == "b":  # A comparison keeps the nodata and scale of what was compared.
+        array = array.drop_attrs(deep=False)
     attrs = array.attrs
     # Once xarray has decoded them, these sit in `encoding` and must not be applied again.
     fills = [
@@ -162,6 +201,7 @@ def _layers(array: xr.DataArray, grid: Grid, y: str, x: str, several: bool) -> I
                 array.dtype,
                 band=band,
                 when=when,
+                scene=str(step),
                 tags={str(key): str(value) for key, value in attrs.items()},
                 nodata=tuple(float(fill) for given in fills for fill in np.ravel(given)),
                 scale=float(scales[number]),

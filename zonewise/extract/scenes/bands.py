@@ -11,6 +11,13 @@ from zonewise.extract.scenes.names import band_in_words, words_of
 from zonewise.extract.scenes.places import overlaps
 
 _RESOLUTION = re.compile(r"R?\d+m", re.IGNORECASE)
+_UNNAMED = re.compile(r"band_\d+")
+# These number their bands differently: B4 is infrared on Landsat 7 and red on Landsat 8.
+_NUMBERINGS = {
+    "Landsat 4 to 7": re.compile(r"L[TE]0[457]"),
+    "Landsat 8 or 9": re.compile(r"L[CO]0[89]|(HLS)?L30"),
+    "Sentinel-2": re.compile(r"S2[A-D]|(HLS)?S30"),
+}
 _PATTERN_HINT = 'Say where the date and band stand, such as pattern = "*_{date:%Y%m%d}_{band}.tif".'
 
 
@@ -20,14 +27,14 @@ def name_bands(
     """Name the layers in place, and return them less coarser copies of the same scene."""
     by_raster = defaultdict(list)
     for layer in layers:
-        by_raster[layer.raster, layer.when].append(layer)
+        by_raster[layer.raster, layer.when, layer.scene].append(layer)
     for siblings in by_raster.values():
         _name_siblings(siblings, given)
-    if dataset:
-        _use_dataset_names(layers, dataset)
+        if dataset:
+            _use_dataset_names(siblings, dataset)
     grids = list(dict.fromkeys(layer.raster.grid for layer in layers))
     position = {grid: index for index, grid in enumerate(grids)}
-    number = {raster: position[raster.grid] for raster, _ in by_raster}
+    number = {raster: position[raster.grid] for raster, *_ in by_raster}
     together = overlaps(grids)
 
     def same_place(one: Layer, other: Layer) -> bool:
@@ -37,6 +44,9 @@ def name_bands(
         _forget_tile_numbers(layers, number)
     layers = _finest_copies(layers)
     _tell_apart(layers, same_place, dataset)
+    if dataset is None:
+        _separate_series(layers, same_place)
+        _check_numbering(layers)
     spelling: dict[str, str] = {}
     for layer in layers:
         band = layer.band or (dataset.bands[0].name if dataset else "band_1")
@@ -61,8 +71,10 @@ def _name_siblings(siblings: Sequence[Layer], given: Sequence[str] | None) -> No
                 layer.band = f"{layer.band or 'band'}_{position}"
 
 
-def _use_dataset_names(layers: Sequence[Layer], dataset: Dataset) -> None:
-    for layer in layers:
+def _use_dataset_names(siblings: Sequence[Layer], dataset: Dataset) -> None:
+    """B4_median is B4, unless B4_stdDev stands beside it."""
+    found = {}
+    for layer in siblings:
         if layer.band is not None:
             facts = dataset.band(layer.band) or dataset.band(
                 band_in_words(words_of(layer.band)) or ""
@@ -73,7 +85,11 @@ def _use_dataset_names(layers: Sequence[Layer], dataset: Dataset) -> None:
                 (keys[band_key(w)] for w in layer.words[::-1] if band_key(w) in keys), None
             )
         if facts:
-            layer.band = facts.name
+            found[layer] = facts.name
+    uses = Counter(found.values())
+    for layer, name in found.items():
+        if uses[name] == 1 or dataset.band(layer.name):
+            layer.band = name
 
 
 def _forget_tile_numbers(layers: Sequence[Layer], place: dict) -> None:
@@ -126,6 +142,50 @@ def _tell_apart(
             fits = (words for words in known if set(words) <= set(layer.words))
             words = renamed.get(layer) or next(fits, ())
             layer.band = "_".join([*words, *([layer.band] if layer.band else [])]) or None
+
+
+def _separate_series(layers: Sequence[Layer], same_place: Callable[[Layer, Layer], bool]) -> None:
+    """rain_* and heat_* are two bands, even if they never share a date."""
+    series = defaultdict(list)
+    for layer in layers:
+        if layer.when and _UNNAMED.fullmatch(layer.band or "band_1"):
+            series[tuple(word for word in layer.words if word.isalpha())].append(layer)
+    # A word that only one date has is more likely that scene's id.
+    lasting = {words: found for words, found in series.items() if len({x.when for x in found}) > 1}
+    for words, found in lasting.items():
+        rivals = [
+            set(other)
+            for other, theirs in lasting.items()
+            if set(other) - set(words) and set(words) - set(other)
+            if same_place(found[0], theirs[0])
+        ]
+        own = [word for word in dict.fromkeys(words) if any(word not in rival for rival in rivals)]
+        for layer in found if own else ():
+            layer.band = "_".join([*own, *([layer.band] if layer.band else [])])
+
+
+def _check_numbering(layers: Sequence[Layer]) -> None:
+    """One band's number must not stand for different colours on different dates."""
+    numbering = {
+        word: satellite
+        for word in {word for layer in layers for word in layer.words}
+        for satellite, spelling in _NUMBERINGS.items()
+        if spelling.fullmatch(word)
+    }
+    if len(set(numbering.values())) < 2:
+        return
+    satellites: defaultdict[str, set[str]] = defaultdict(set)
+    for layer in layers:
+        if layer.band and re.fullmatch(r"b\d+", band_key(layer.band)):
+            satellites[layer.band].update(numbering[w] for w in layer.words if w in numbering)
+    for band, found in satellites.items():
+        # Those two agree up to B4, which is red.
+        agree = "Landsat 4 to 7" not in found and int(band_key(band)[1:]) <= 4
+        if len(found) > 1 and not agree:
+            raise InputError(
+                f"The files' {band} is not one colour on {listed(sorted(found))}. Give each "
+                "satellite's files a source or a call of their own."
+            )
 
 
 def _telling_words(layer: Layer, rivals: Sequence[Layer]) -> tuple[str, ...]:

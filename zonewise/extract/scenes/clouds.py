@@ -40,6 +40,7 @@ def attach_clouds(layers: Sequence[Layer], masks: Sequence[Layer]) -> None:
         fits = {
             mask: (
                 mask.raster is layer.raster,
+                mask.scene == layer.scene,
                 round(near[number[mask.raster.grid]], 2),
                 len(set(mask.words) & set(layer.words)),
                 sum(map(operator.eq, mask.raster.name, layer.raster.name)),

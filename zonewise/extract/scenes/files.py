@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -32,6 +33,8 @@ from zonewise.extract.scenes.listing import Listed, list_rasters
 
 # Without this, GDAL lists the folder each time that it opens one of its thousand files.
 _GDAL_OPTIONS = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"}
+# A Sentinel-2 tile, or Landsat's path and row.
+_TILE = re.compile(r"T\d\d[A-Z]{3}|\d{6}")
 _PLACEHOLDER_NAME = re.compile(r"(band|layer|lyr)[ _.]?\d*", re.IGNORECASE)
 
 
@@ -167,14 +170,23 @@ def _best_date(named: Period | None, tags: Mapping[str, str]) -> Period | None:
 def _read_descriptions(layers: Sequence[Layer]) -> None:
     """A stack names its layers NDVI_2020-05-01 or 20200501T103031_T32UNE_B4."""
     described = [layer for layer in layers if layer.band and not layer.when]
+    full_names = {}
     for layer, (when, rest) in zip(
         described, names.read_dates([d.name for d in described]), strict=True
     ):
         words = names.words_of(rest)
         # Beside other words, a bare 2010 may as well be a wavelength or a class.
         if when and (when.days < 365 or not words):
-            layer.when = when
-            layer.band = names.band_in_words(words) or "_".join(words).removeprefix("X") or None
+            tiles = [word for word in words[:-1] if _TILE.fullmatch(word)]
+            layer.when, layer.scene = when, "_".join(tiles)
+            full = "_".join(word for word in words if word not in tiles).removeprefix("X") or None
+            layer.band, full_names[layer] = names.band_in_words(words) or full, full
+    # NDVI_min and NDVI_max need all their words.
+    uses = Counter((x.raster, x.when, x.scene, x.band) for x in full_names)
+    unclear = {band for (*_, band), count in uses.items() if count > 1}
+    for layer, full in full_names.items():
+        if layer.band in unclear:
+            layer.band = full
 
 
 def _layers(file: Listed, crs: CRS | None) -> Iterator[Layer]:
@@ -184,8 +196,14 @@ def _layers(file: Listed, crs: CRS | None) -> Iterator[Layer]:
             variables = [s for s in dataset.subdatasets if not re.search(r"(bnds|bounds)$", s)]
             if not variables:
                 raise InputError(f"{file.path} has no bands. Leave it out.")
+            tags = dict(file.tags)
+            if dataset.driver == "Zarr":
+                variables = _zarr_rasters(variables, tags)
             for variable in variables:
-                yield from _layers(Listed(variable, file.tags), crs)
+                for layer in _layers(Listed(variable, tags), crs):
+                    if dataset.driver == "Zarr":
+                        layer.band = layer.band or variable.rpartition("/")[2]
+                    yield layer
             return
         tags = {**dataset.tags(), **file.tags}
         warped = dataset.transform.is_identity and bool(dataset.gcps[0])
@@ -231,6 +249,20 @@ def _layers(file: Listed, crs: CRS | None) -> Iterator[Layer]:
             )
 
 
+def _zarr_rasters(variables: Sequence[str], tags: dict[str, str]) -> list[str]:
+    """GDAL lists a Zarr store's axes as rasters too. What they say goes into `tags`."""
+    rasters = []
+    for variable in variables:
+        name = variable.rpartition("/")[2]
+        with rasterio.open(variable) as array:
+            if array.height > 1:
+                rasters.append(variable)
+            else:
+                said = array.tags() | {"units": array.units[0] or ""}
+                tags.update({f"{name}#{key}": value for key, value in said.items()})
+    return rasters
+
+
 def _grid(dataset: Any, name: str, crs: CRS | None, tags: Mapping[str, str]) -> Grid:
     if crs is None and dataset.crs:
         crs = _crs(dataset.crs.to_wkt())
@@ -246,8 +278,9 @@ def _grid(dataset: Any, name: str, crs: CRS | None, tags: Mapping[str, str]) -> 
 
 def _netcdf_time(tags: Mapping[str, str], own: Mapping[str, str]) -> Period | None:
     for key, value in own.items():
-        axis = key.removeprefix("NETCDF_DIM_")
-        if axis != key and " since " in (units := tags.get(f"{axis}#units", "")):
+        axis = re.sub(r"^NETCDF_DIM_(.+)|^DIM_(.+)_VALUE$", r"\1\2", key)
+        units = own.get(f"DIM_{axis}_UNIT") or tags.get(f"{axis}#units", "")
+        if axis != key and " since " in units:
             import pandas as pd
             from xarray.coding.times import decode_cf_datetime
 

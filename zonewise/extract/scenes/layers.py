@@ -41,6 +41,8 @@ class Layer:
     when: Period | None = None
     #: The words of its path, less dates: what may tell it from other files.
     words: tuple[str, ...] = ()
+    #: Which tile it is, where one raster holds several of one time.
+    scene: str = ""
     tags: Mapping[str, str] = field(default_factory=dict)
     nodata: tuple[float, ...] = ()
     #: Stored numbers outside this range are missing.
@@ -60,7 +62,7 @@ class Layer:
 
     def fingerprint(self) -> list[Any]:
         return [
-            *(self.raster.fingerprint, self.raster.grid.crs.name, self.index, self.band),
+            *(self.raster.fingerprint, self.raster.grid.crs.srs, self.index, self.band),
             *(self.when, self.nodata, self.valid, self.scale, self.offset, self.power),
             self.clouds and self.clouds.fingerprint(),
         ]

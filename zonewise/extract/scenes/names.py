@@ -35,13 +35,16 @@ _SPELLINGS = [
         rf"{_WORD}[-_ ]?(?P<day>[0-3]?\d),?[-_ ]{_YEAR}",
         rf"{_YEAR}[-_ ]?{_WORD}[-_ ]?(?P<day>[0-3]\d)(?!m)",
         rf"(?P<either>[0-3]\d)(?P<other>[0-3]\d){_YEAR}",
+        rf"doy{_YEAR}(?P<yday>[0-3]\d\d)(?P<clock>\d{{6}})",
         rf"(?:(?<![a-z])(?:A|doy))?{_YEAR}(?:[-_]?doy)?(?P<yday>[0-3]\d\d)(?:T(?P<clock>\d{{6}}))?",
+        rf"(?<![a-z]){_YEAR}{_MONTH}(?P<day>[0-3]\d)(?P<clock>\d{{4}})",
         rf"(?<![a-z]){_YEAR}[-_./]?{_MONTH}(?![a-z])",
         rf"{_YEAR}[-_ /]?{_WORD}",
         rf"{_WORD}[-_ ]?{_YEAR}",
         rf"(?<!\b[nsew])(?<![_\d][nsew]){_YEAR}(?![a-z])",  # Not a tile such as N2010.
     )
 ]
+_NUMBER_AFTER_YEAR = re.compile(rf"(?<![a-z\d]){_YEAR}[-_./](\d\d?)(?![a-z\d])", re.IGNORECASE)
 _DATE_TAGS = (
     *("datetime", "acquired", "acquisitiondate", "acquisitiontime", "acquisitiondatetime"),
     *("dateacquired", "sensingtime", "sensingdate", "productstarttime", "systemtimestart"),
@@ -69,6 +72,7 @@ def instant(moment: datetime) -> Period:
 
 def read_dates(names: Sequence[str]) -> list[Reading]:
     """The date in each name. Whether day or month comes first is settled by all of them."""
+    names = _with_padded_months(names)
     readings = [[_read_date(name, day_first) for name in names] for day_first in (True, False)]
     fits = [r for r in readings if None not in r]
     if not fits or (len(fits) == 2 and fits[0] != fits[1]):
@@ -77,7 +81,42 @@ def read_dates(names: Sequence[str]) -> list[Reading]:
             f"The date in {name} could be day then month, or month then day. Say which, such as "
             'pattern = "*{date:%d-%m-%Y}*" (--pattern on the command line).'
         )
-    return [reading for reading in fits[0] if reading is not None]
+    found = [reading for reading in fits[0] if reading is not None]
+    starts = {when.start for when, _ in found if when and when.days > 1}
+    return [Reading(when and _without_next_start(when, starts), rest) for when, rest in found]
+
+
+def _with_padded_months(names: Sequence[str]) -> Sequence[str]:
+    """2020_9 beside 2020_10 is September. Beside 2020_13 or 2020_0, neither may be a month."""
+    numbers = {
+        name: int(match[2])
+        for name in names
+        if (match := _NUMBER_AFTER_YEAR.search(name))
+        and not any(spelling.search(name) for spelling in _SPELLINGS if _names_day(spelling))
+    }
+    if not {10, 11, 12} & set(numbers.values()):
+        return names
+    if odd := [name for name, number in numbers.items() if not 1 <= number <= 12]:
+        raise InputError(
+            f"The number after the year in {odd[0]} is no month, but in other names it could be. "
+            'Say what the date is, such as pattern = "*_{date:%Y}_*" (--pattern on the command '
+            "line)."
+        )
+    return [
+        _NUMBER_AFTER_YEAR.sub(lambda m: f"{m[1]}-{m[2]:0>2}", name, 1) if name in numbers else name
+        for name in names
+    ]
+
+
+def _names_day(spelling: re.Pattern[str]) -> bool:
+    return bool({"day", "yday", "either"} & set(spelling.groupindex))
+
+
+def _without_next_start(when: Period, starts: set[datetime]) -> Period:
+    """Many ranges end on the day that begins the next, as Earth Engine's date filters do."""
+    last = when.stop - timedelta(days=1)
+    is_open = when.days > 2 and (last in starts or last.day == when.start.day == 1)
+    return Period(when.start, last) if is_open else when
 
 
 def _read_date(name: str, day_first: bool) -> Reading | None:

@@ -19,27 +19,26 @@ _ONE_OVERPASS = timedelta(minutes=10)
 def group_overpasses(layers: Sequence[Layer]) -> None:
     """Turn clock times into local solar days, so that tiles either side of midnight UTC join.
 
-    Series with several images a day, such as hourly weather, keep their times.
+    Series with several images a day, such as hourly weather, keep their times. Times that are all
+    on the hour or half hour only label a day or a month, which no longitude moves.
     """
     timed = [(layer.when.start, layer) for layer in layers if layer.when and layer.when.days < 1]
     timed.sort(key=lambda pair: pair[0])
     east = cache(longitude)
-    days, start, previous, day = {}, datetime.min, None, datetime.min
+    nominal = all(moment.minute % 30 == moment.second == 0 for moment, _ in timed)
+    days, start, day = {}, datetime.min, datetime.min
     passes = defaultdict(set)
     for moment, layer in timed:
-        if previous is None or moment - previous >= _ONE_OVERPASS:
+        if moment - start >= _ONE_OVERPASS:
             start = moment
-            local = moment + timedelta(hours=east(layer.raster.grid) / 15)
+            local = moment + timedelta(hours=0 if nominal else east(layer.raster.grid) / 15)
             day = datetime.combine(local.date(), time())
-        previous, days[layer] = moment, day
+        days[layer] = day
         passes[layer.band, layer.raster.grid, day].add(start)
     for layer in layers:
         if layer.when and layer.when.days == 1:
             passes[layer.band, layer.raster.grid, layer.when.start].add(layer.when.start)
-    in_one_raster = len({(layer.raster, layer.band, day) for layer, day in days.items()}) < len(
-        days
-    )
-    if not in_one_raster and all(len(starts) == 1 for starts in passes.values()):
+    if all(len(starts) == 1 for starts in passes.values()):
         for layer, day in days.items():
             layer.when = Period(day, day + timedelta(days=1))
 
