@@ -146,9 +146,31 @@ def test_new_labels_score_the_old_model_and_then_retrain_it(project):
     assert retrained.metrics["new_labels"]["accuracy"] == pytest.approx(right)
     assert retrained.metrics["labelled"] == 72 + 50
     assert retrained.metrics["accuracy"] > 0.9
+    assert zonewise.remap(project, 2021).unchanged  # The scheduled call keeps the new model.
     write_year(folder, 2022), write_radar(folder, 2022)
     edit(project, 'files = "s2/*.tif"', 'files = "s2/*.tif"\noffset = 0')
     assert zonewise.remap(project, 2022).about["model_year"] == 2021
+
+
+@pytest.mark.parametrize("column_of", ["labels", "zones"])
+def test_labels_that_trained_the_model_do_not_score_it(tmp_path, column_of):
+    project, crops = write_farm(tmp_path)
+    later = write_year(tmp_path, 2021)
+    if column_of == "labels":
+        parcels().assign(crop=later, year=2021)[["parcel_id", "crop", "year"]].to_csv(
+            tmp_path / "more.csv", index=False
+        )
+        more = "[labels]\npath = 'more.csv'\nid = 'parcel_id'\nlabel = 'crop'\nyear = 'year'\n"
+    else:
+        years = 2020 + np.arange(len(crops)) % 2
+        zones = parcels().assign(crop=np.where(years == 2020, crops, later), year=years)
+        zones.to_file(tmp_path / "parcels.gpkg")
+        more = "year = 'year'\n"
+    edit(project, "[season]", f"{more}[season]")
+    zonewise.run(project)
+    result = zonewise.remap(project, 2021)
+    assert "new_labels" not in result.metrics
+    assert any("cannot score it" in note for note in result.notes)
 
 
 def test_a_season_across_new_year_and_a_leap_day():

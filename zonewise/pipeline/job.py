@@ -41,6 +41,7 @@ class Job:
         self.folder = RunFolder(project.out)
         self.study = Study(self.project, options, StageStore(self.folder.stages), workers, fitted)
         self.study.scratch = self.folder.scratch
+        self._label_years: list[int] = []
 
     def zones(self) -> gpd.GeoDataFrame:
         return self.recipe.units(self.study)
@@ -114,6 +115,10 @@ class Job:
     ) -> Outcome:
         found, features = examples
         labels = found["label"].set_axis(features.index)
+        years, of_zones = found["year"], self.study.years(zones)
+        unstated = self.project.year or 0
+        own_years = unstated if of_zones is None else of_zones.to_numpy()[found["row"]]
+        self._label_years = sorted(map(int, set(np.where(years.isna(), own_years, years))))
         own = self.recipe.training(
             self.study, zones.reindex(features.index), features[table.model_columns], labels
         )
@@ -139,6 +144,7 @@ class Job:
             },
             "read": self.study.definitions,
             "fitted": self.study.fitted,
+            "label_years": self._label_years,
         }
 
     def about(self, key: str | None, outcome: Outcome) -> dict[str, Any]:

@@ -41,10 +41,11 @@ def map_season(
     moved: Project,
     history: list[Result],
     key: str | None,
-    retrain: bool,
+    asked: dict[str, Any],
     workers: int | None,
 ) -> None:
     """Map `moved`, which is `project` in another year, and publish it in its own folder."""
+    retrain = asked["retrain"]
     trained = next(run for run in reversed(history) if "model" in run.about["files"])
     model = models.load_model(trained.folder / "model")
     saved = model.definitions
@@ -70,9 +71,13 @@ def map_season(
     own = labels[labels["year"].isna()]
     fresh = own["label"].set_axis(zones.index[own["row"]])
     lead = f"The model of {trained.about['year']} had seen none of these labels."
-    sections = outputs.score_against(
-        outcome, fresh, "new_labels", f"The saved model on the labels of {moved.year}", lead
-    )
+    sections = []
+    if moved.year not in saved["label_years"]:
+        sections = outputs.score_against(
+            outcome, fresh, "new_labels", f"The saved model on the labels of {moved.year}", lead
+        )
+    elif len(fresh):
+        job.study.note(f"The model was trained on labels of {moved.year}, so they cannot score it.")
     warnings = [problem.text for problem in problems] + _other_sources(
         saved["read"], job.study.definitions
     )
@@ -94,6 +99,7 @@ def map_season(
     about: dict[str, Any] = job.about(key, outcome) | {
         "problems": [asdict(problem) for problem in problems],
         "checks": figures,
+        "asked": asked,
     }
     about["model_year"] = moved.year if outcome.training else trained.about["year"]
     with job.folder.publishing(about) as staging:
@@ -173,6 +179,8 @@ def _labels(job: Job, zones: gpd.GeoDataFrame) -> pd.DataFrame:
             update={"zones": project.zones.model_copy(update={"label": None})}
         )
     labels = project_labels(project, zones, project.model.task, job.study.note)
+    if labels is not None and (years := job.study.years(zones)) is not None:
+        labels = labels[years.to_numpy()[labels["row"]] == project.year]
     return (
         pd.DataFrame({"row": np.empty(0, int), "year": [], "label": []})
         if labels is None

@@ -1,10 +1,11 @@
 """Map another season with the saved model, unattended."""
 
 from datetime import date
+from pathlib import Path
 from typing import Any, ClassVar
 
 from zonewise.core.errors import InputError, NoImageryError, ZonewiseError
-from zonewise.core.files import PathLike
+from zonewise.core.files import PathLike, existing
 from zonewise.core.workers import on_cluster
 from zonewise.pipeline.folder import RunFolder
 from zonewise.pipeline.keys import run_key
@@ -64,6 +65,8 @@ def remap(
         )
     year = _which_year(project, year)
     history = earlier_runs(project, year)
+    asked = _asked(project, year, labels, retrain)
+    labels = asked["labels"] and project.folder.absolute() / asked["labels"]
     moved = with_labels_of_its_year(project, year, labels)
     assert moved.season is not None
     if moved.season.end >= date.today():
@@ -73,7 +76,7 @@ def remap(
     folder = RunFolder(moved.out)
     earlier = [run.about["run"] for run in history]
     # A map that passed its checks is final, even if Earth Engine adds a late image.
-    key = run_key(moved, earlier, retrain, settled=True)
+    key = run_key(moved, earlier, asked["retrain"], settled=True)
     with folder.locked():
         held = bool(folder.manifest.get("problems"))
         unchanged = folder.holds(key) and not (held and run_key(moved) is None)
@@ -82,7 +85,7 @@ def remap(
 
             folder.check_free(moved.locations())
             with on_cluster(scheduler):
-                map_season(project, moved, history, key, retrain, workers)
+                map_season(project, moved, history, key, asked, workers)
         result = Result(folder.path, unchanged=unchanged)
         if result.about["problems"]:
             raise HeldBackError(result)
@@ -91,6 +94,18 @@ def remap(
 
             result.exported = export_result(result, moved)
     return result
+
+
+def _asked(project: Project, year: int, labels: PathLike | None, retrain: bool) -> dict[str, Any]:
+    """A year keeps its labels and its retraining, which a scheduled call would otherwise undo."""
+    folder = RunFolder(Path(project.out, str(year)))
+    folder.recover()
+    before = folder.manifest.get("asked", {})
+    name = before.get("labels")
+    if labels is not None:
+        path, home = Path(existing(labels)).absolute(), project.folder.absolute()
+        name = (path.relative_to(home) if path.is_relative_to(home) else path).as_posix()
+    return {"labels": name, "retrain": retrain or before.get("retrain", False)}
 
 
 def _which_year(project: Project, year: Any) -> int:
