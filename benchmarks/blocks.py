@@ -7,7 +7,6 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import geopandas as gpd
@@ -61,7 +60,7 @@ def paper():
 
 
 def _write_gps():
-    """Ten million shuffled fixes of 940 taxis for a week, over 2,500 blocks."""
+    """Ten million shuffled fixes of 930 taxis for a week, over 2,500 blocks."""
     import pyarrow as pa
     import pyarrow.csv
 
@@ -77,16 +76,17 @@ def _write_gps():
     pyarrow.csv.write_csv(
         table, FOLDER / "gps.csv", pyarrow.csv.WriteOptions(quoting_header="none")
     )
+    fixes[fixes["taxi"] == 1].to_csv(FOLDER / "one.csv", index=False)
 
 
-def _ours():
-    words = extract.trip_words(FOLDER / "blocks.gpkg", extract.read_trips(FOLDER / "gps.csv"))
+def _ours(path):
+    words = extract.trip_words(FOLDER / "blocks.gpkg", extract.read_trips(path))
     return int(words.counts.sum())
 
 
-def _plain():
+def _plain(path):
     """As an analyst would write it. It repairs neither flickers nor jumps."""
-    fixes = pd.read_csv(FOLDER / "gps.csv", parse_dates=["time"])
+    fixes = pd.read_csv(path, parse_dates=["time"])
     fixes = fixes[fixes["lon"] != 0].drop_duplicates(["taxi", "time"]).sort_values(["taxi", "time"])
     before = fixes.groupby("taxi")["occupied"].shift()
     stops = fixes[before.notna() & (before != fixes["occupied"])]
@@ -104,11 +104,13 @@ def _plain():
 def _measure(name):
     import resource
 
-    assert callable(extract.read_trips) and callable(extract.trip_words)  # Imports are not timed.
-    start = time.process_time()
-    words = {"Zonewise": _ours, "pandas and GeoPandas": _plain}[name]()
-    seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(json.dumps({"way": name, "CPU s": seconds, "peak MB": peak // 1024, "words": words}))
+    way = {"Zonewise": _ours, "pandas and GeoPandas": _plain}[name]
+    # One taxi first, so that loading the libraries is timed apart.
+    start_up = timed(lambda: way(FOLDER / "one.csv")).cpu_s
+    run = timed(lambda: way(FOLDER / "gps.csv"), 2)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    row = {"CPU s": run.cpu_s, "start-up s": start_up, "peak MB": peak, "words": run.result}
+    print(json.dumps({"way": name} | row))
 
 
 def gps():
@@ -116,15 +118,11 @@ def gps():
         command = [sys.executable, "-c", f"from benchmarks import blocks; blocks.{call}"]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
-    if not (FOLDER / "gps.csv").exists():
+    if not (FOLDER / "one.csv").exists():
         apart("_write_gps()")
-    # A small run first, so that Numba's one-off compiling is not timed.
-    extract.trip_words(
-        FOLDER / "blocks.gpkg", extract.read_trips(pd.read_csv(FOLDER / "gps.csv", nrows=2_000_000))
-    )
-    rows = [
-        json.loads(apart(f"_measure({name!r})")) for name in ("Zonewise", "pandas and GeoPandas")
-    ]
+    _ours(FOLDER / "one.csv")  # Numba compiles once for an installation.
+    names = ("Zonewise", "pandas and GeoPandas")
+    rows = [json.loads(apart(f"_measure({name!r})")) for name in names]
     for row in rows:
         row["ratio"] = row["CPU s"] / rows[0]["CPU s"]
     print_table("Ten million GPS rows, from CSV to words", rows)

@@ -47,6 +47,13 @@ def test_classes_become_shares_and_are_never_averaged(tmp_path):
         covariates_at(points((5, 5)), write_raster(tmp_path / "a.tif", [[0.5]]), classes=["a"])
 
 
+def test_whole_metres_on_flat_land_are_not_classes_but_twenty_scattered_codes_are(tmp_path):
+    ramp = np.tile(np.arange(20), (3, 1))
+    codes = np.random.default_rng(0).permutation(20)[ramp]
+    path = write_raster(tmp_path / "a.tif", [ramp, codes], names=["height", "cover"])
+    assert list(covariates_at(points((5, 5)), path))[:3] == ["height", "cover=0", "cover=1"]
+
+
 def test_radii_are_metres_on_a_grid_of_degrees(tmp_path):
     # At 60° north these cells are 56 m wide and 111 m high, so 60 m reaches only east and west.
     values = np.array([[9, 9, 9], [1, 2.5, 1], [9, 9, 9]])

@@ -6,10 +6,13 @@ import pandas as pd
 import pytest
 import rasterio
 import shapely
+from affine import Affine
 
 import zonewise
+from tests.gee import world
 from tests.gee.standin import PROJECT, scenes_from_files
 from tests.gee.standin.fixtures import earth_engine, stand_in_server  # noqa: F401
+from tests.rasters import write_raster
 from zonewise.core.errors import InputError
 from zonewise.extract.covariates import stack
 from zonewise.recipes.demos.surface import write_demo
@@ -150,6 +153,38 @@ def test_covariates_from_earth_engine_and_the_map_back_as_an_asset(
     np.testing.assert_allclose(result.features[own], local[own], atol=1e-4)
     image = earth_engine.assets[result.exported.image].content
     assert image.names == ["predicted", "sd", "lower", "upper", "applicable"]
+
+
+def test_earth_engine_datasets_join_a_file_in_degrees(earth_engine, tmp_path):  # noqa: F811
+    world.fill(earth_engine)
+    samples = world.fields(30).centroid.to_frame("geometry")
+    samples["height"] = samples.geometry.x - world.WEST
+    west, _, _, north = samples.to_crs(4326).total_bounds
+    corner = Affine(0.002, 0, west - 0.01, 0, -0.002, north + 0.01)
+    ramp = np.tile(np.arange(20) + 0.5, (20, 1))
+    path = write_raster(tmp_path / "ramp.tif", ramp, crs="EPSG:4326", transform=corner)
+    gpd.GeoSeries([samples.union_all().envelope], crs=samples.crs).to_file(tmp_path / "area.gpkg")
+    project = {
+        "recipe": "surface",
+        "out": tmp_path / "out",
+        "zones": {"path": samples, "label": "height"},
+        "season": {"start": "2020-05-01", "end": "2020-08-31"},
+        "sources": {
+            "terrain": {"dataset": "elevation"},
+            "optical": {"dataset": "sentinel-2", "bands": ["B4", "B8"], "indices": ["NDVI"]},
+            "cover": {"dataset": "worldcover"},
+            "ramp": {"files": path},
+            "boundary": {"vector": tmp_path / "area.gpkg"},
+        },
+        "features": {"grid": "terrain", "variant": "regression kriging"},
+        "model": QUICK,
+        "earth_engine": {"project": PROJECT},
+    }
+    result = zonewise.run(project)
+    assert {"elevation", "slope", "NDVI", "ramp"} <= set(result.features)
+    assert any(name.startswith("Map=") for name in result.features) and result.metrics["r2"] > 0.8
+    column = (samples.to_crs(4326).geometry.x - corner.c) / corner.a
+    np.testing.assert_allclose(result.features["ramp"], column, atol=0.7)
 
 
 def test_meuse_matches_the_best_baseline(shared_data, tmp_path):

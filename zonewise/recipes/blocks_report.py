@@ -20,15 +20,14 @@ def blocks_page(study: Study, outcome: Outcome) -> dict[str, Any]:
     outcome.map["stops"] = stops
     outcome.metrics["trips"] = trips | {"stops_in_blocks": int(stops.sum())}
     if unvisited := int((stops == 0).sum()):
-        study.note(
-            f"{unvisited:,} blocks have no taxi stop, and are mapped from their other features."
-        )
+        study.note(f"Blocks with no taxi stop, mapped from their other features: {unvisited:,}.")
     topics, warnings = models.TopicModel.from_json(study.fitted["topics"]), []
     if "pois" in study.kept:
         outcome.metrics["pois"] = study.kept["pois"].attrs
+        cure = "see the reference" if study.project.reference else "add a survey as [reference]"
         warnings.append(
-            "The labels come from points of interest, so the scores are agreement with POI labels, "
-            "not accuracy on the ground. To measure that, add a survey as [reference]."
+            "The labels come from points of interest, so the scores are agreement with POI labels. "
+            f"For accuracy on the ground, {cure}."
         )
     return {
         "sections": [_topics(topics, mixes, outcome), _inputs(study, outcome)],

@@ -92,11 +92,9 @@ class Surface(Recipe):
         table[XY] = centres_m(zones, area.crs)
         on_grid = cells_of(zones, area.grid)[2]
         if moved := table.attrs["moved"]:
-            study.note(
-                f"{moved:,} samples on missing cells take the values of the cell beside them."
-            )
+            study.note(f"Samples on missing cells, which take the nearest valid cell: {moved:,}.")
         if bare := table.attrs["uncovered"] - (~on_grid).sum():
-            study.note(f"{bare:,} samples have no covariates nearby, and count by their place.")
+            study.note(f"Samples with no covariates nearby, which count by their place: {bare:,}.")
         status = np.select([table["x_m"].isna(), ~on_grid], [cube.NO_GEOMETRY, cube.OFF], cube.OK)
         return Features(table, pd.Series(status), area.described)
 
@@ -106,7 +104,7 @@ class Surface(Recipe):
         area, settings, xy = study.kept["area"], study.project.model, features[XY].to_numpy()
         places = int(places_of(xy).max()) + 1
         if repeats := len(xy) - places:
-            study.note(f"{repeats:,} samples repeat a place. The model takes each place's mean.")
+            study.note(f"Samples that repeat a place, whose mean the model takes: {repeats:,}.")
         scales = area.covariates.scales
         keywords = spatial.spatial_variants(scales, places, study.options.variant, settings)
         if settings.learners:

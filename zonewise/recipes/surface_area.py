@@ -65,7 +65,7 @@ class MapArea:
                 f"The model's covariates are {listed(study.fitted['covariates'], 20)}, but the "
                 f"sources give {listed(stack.names, 20)}. Give the same ones, or train again."
             )
-        named = [_bands(names, sources) for names in (options.classes, options.numbers)]
+        named = _classes_and_numbers(study, sources)
         classes = study.fit("classes", lambda: find_classes(stack, *named))
         if guessed := [name for name in classes if name not in named[0]]:
             study.note(
@@ -198,13 +198,19 @@ def _window_over(region: gpd.GeoSeries, grid: Grid) -> Window:
     return window
 
 
-def _bands(names: list[str], sources: dict[str, PixelSource]) -> list[str]:
-    """The covariates that `names` stand for. A source's name stands for all of its own."""
-    layers = layer_names(sources)
+def _classes_and_numbers(study: Study, sources: dict[str, PixelSource]) -> list[list[str]]:
+    """The covariates that the project, or else their dataset, says are the one or the other."""
+    layers, options = layer_names(sources), study.options
     owners = [(n, b) for n, source in sources.items() for _ in source.periods for b in source.bands]
     known = {*layers, *(name for owner in owners for name in owner)}
-    if unknown := [name for name in names if name not in known]:
+    if unknown := [name for name in (*options.classes, *options.numbers) if name not in known]:
         raise InputError(f"There is no covariate {unknown[0]!r}. {did_you_mean(unknown[0], known)}")
-    return [
-        layer for layer, owner in zip(layers, owners, strict=True) if {layer, *owner} & set(names)
-    ]
+    classes: list[str] = []
+    numbers: list[str] = []
+    for layer, (source, band) in zip(layers, owners, strict=True):
+        facts, names = study.source(source).facts, {layer, source, band}
+        if names & {*options.classes, *options.numbers}:
+            (classes if names & set(options.classes) else numbers).append(layer)
+        elif facts and (described := facts.band(band)):
+            (classes if described.categorical else numbers).append(layer)
+    return [classes, numbers]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -25,17 +25,36 @@ _TILE_BANDS_AT_ONCE = 64
 GDAL_CACHE_MB = 64
 
 
+@dataclass
+class Codes:
+    """How many cells hold each value, and how the values of cells side by side differ."""
+
+    cells: Counter[int] = field(default_factory=Counter)
+    steps: int = 0
+    small_steps: int = 0
+
+    def add(self, other: "Codes") -> None:
+        self.cells += other.cells
+        self.steps += other.steps
+        self.small_steps += other.small_steps
+
+    @property
+    def are_gradual(self) -> bool:
+        """Whether these are many values that follow one another, as whole metres of height do."""
+        return len(self.cells) > 12 and self.small_steps > 0.8 * self.steps
+
+
 @dataclass(frozen=True)
 class Stack:
     """A tiled file with a band for each covariate.
 
-    `codes` has, for each band of few whole numbers, how many cells hold each.
+    `codes` has the `Codes` of each band of few whole numbers.
     """
 
     path: Path
     grid: Grid
     names: list[str]
-    codes: dict[str, Counter[int]]
+    codes: dict[str, Codes]
 
     def read(self, window: Window) -> np.ndarray:
         """Float32 over (band, row, column); NaN where missing or off the grid."""
@@ -86,7 +105,7 @@ def write_stack(
         for period in source.periods
     ]
 
-    def read_tile(tile: Window) -> tuple[np.ndarray, list[Counter[int] | None]]:
+    def read_tile(tile: Window) -> tuple[np.ndarray, list[Codes | None]]:
         with ExitStack() as opened:
             reads = [opened.enter_context(source.reader(period)) for source, period, _ in layers]
             parts = [place(read, tile) for read, (_, _, place) in zip(reads, layers, strict=True)]
@@ -94,7 +113,7 @@ def write_stack(
         values[np.isinf(values)] = np.nan
         return values, [_codes(band) for band in values]
 
-    codes: dict[str, Counter[int]] = {name: Counter() for name in names}
+    codes: dict[str, Codes] = {name: Codes() for name in names}
     profile = {
         "width": grid.width,
         "height": grid.height,
@@ -119,10 +138,10 @@ def write_stack(
         ):
             raster.write(values, window=gdal_window(tile))
             for name, counts in zip(names, found, strict=True):
-                if counts is None or len(codes.get(name, ())) > _MOST_CODES:
+                if counts is None or len(codes.get(name, counts).cells) > _MOST_CODES:
                     codes.pop(name, None)
                 elif name in codes:
-                    codes[name] += counts
+                    codes[name].add(counts)
             advance(1)
     return Stack(path, grid, names, codes)
 
@@ -139,14 +158,17 @@ def _joined(tiles: Sequence[Window], widest: int) -> list[Window]:
     return joined
 
 
-def _codes(band: np.ndarray) -> Counter[int] | None:
+def _codes(band: np.ndarray) -> Codes | None:
     values = band[~np.isnan(band)]
     if (values != np.round(values)).any():
         return None
     found, counts = np.unique(values, return_counts=True)
     if len(found) > _MOST_CODES:
         return None
-    return Counter(dict(zip(map(int, found), counts.tolist(), strict=True)))
+    steps = np.abs(np.r_[np.diff(band, axis=0).ravel(), np.diff(band, axis=1).ravel()])
+    steps = steps[steps > 0]
+    cells = Counter(dict(zip(map(int, found), counts.tolist(), strict=True)))
+    return Codes(cells, len(steps), int((steps <= 3).sum()))
 
 
 def _onto(grid: Grid, source: PixelSource) -> Callable[[Read, Window], np.ndarray]:

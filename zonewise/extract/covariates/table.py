@@ -192,9 +192,10 @@ def find_classes(
             "was resampled or composited, do that by nearest neighbour or majority."
         )
     return {
-        name: sorted(code for code, _ in counts.most_common(MOST_CLASSES))
-        for name, counts in stack.codes.items()
-        if name in named or (name not in plain and 1 < len(counts) <= MOST_CLASSES)
+        name: sorted(code for code, _ in codes.cells.most_common(MOST_CLASSES))
+        for name, codes in stack.codes.items()
+        if name in named
+        or (name not in plain and 1 < len(codes.cells) <= MOST_CLASSES and not codes.are_gradual)
     }
 
 
@@ -216,8 +217,9 @@ def covariates_at(
         As for `zonal_stats`. Rasters on other grids join the finest by nearest neighbour.
     classes, numbers
         Bands that hold classes, and bands that do not. Of the others, those with at most 48
-        different whole numbers are classes. Classes are never averaged: each gets a column of 0
-        and 1, such as ``soil=2``, whose mean is its share.
+        different whole numbers are classes, unless over 12 of them change by small steps. Classes
+        are never averaged: each gets a column of 0 and 1, such as ``soil=2``, whose mean is its
+        share.
 
     Returns
     -------

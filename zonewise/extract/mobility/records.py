@@ -88,15 +88,17 @@ class Records:
     in_utc: bool | None = None
     rows: int = 0
     vehicles: dict[str, int] = field(default_factory=dict)
+    _spellings: dict[Any, int] = field(default_factory=dict, init=False)
 
     @property
     def origin(self) -> str:
         return "The table" if isinstance(self.table, pd.DataFrame) else str(self.table)
 
     def __iter__(self) -> Iterator[dict[str, np.ndarray]]:
-        layout = None
+        layout, header, parts = None, None, {}
         for origin, chunk in self._chunks():
-            parts = self._parts(list(map(str, chunk.columns)), origin)
+            if header != (header := list(map(str, chunk.columns))):
+                parts = self._parts(header, origin)
             if (layout := layout or set(parts)) != set(parts):
                 raise InputError(
                     f"{origin} has other columns than the files before it. Rename them."
@@ -146,11 +148,17 @@ class Records:
             elif part == "occupied":
                 arrays[part] = _flags(column, origin)
             elif part == "vehicle":
-                codes, names = pd.factorize(column)
-                keys = id_keys(names).tolist()
-                known = [self.vehicles.setdefault(key, len(self.vehicles)) for key in keys]
-                arrays[part] = np.array([*known, -1], np.int32)[codes]
+                arrays[part] = self._codes(column)
         return arrays
+
+    def _codes(self, column: pd.Series) -> np.ndarray:
+        """Each row's place among `vehicles`, or -1."""
+        rows, distinct = pd.factorize(column)
+        names = distinct.tolist()
+        if new := [name for name in names if name not in self._spellings]:
+            for name, key in zip(new, id_keys(pd.Series(new)).tolist(), strict=True):
+                self._spellings[name] = self.vehicles.setdefault(key, len(self.vehicles))
+        return np.array([*map(self._spellings.get, names), -1], np.int32)[rows]
 
     def _seconds(self, column: pd.Series, origin: str) -> np.ndarray:
         if column.isna().all():
@@ -184,6 +192,8 @@ class Records:
 
 def _flags(column: pd.Series, origin: str) -> np.ndarray:
     """1 for occupied, 0 for vacant and -1 for missing."""
+    if column.dtype == np.int64 and column.min() >= 0 and column.max() <= 1:
+        return column.to_numpy(np.int8)
     codes, spellings = pd.factorize(column)
     words = id_keys(spellings).str.casefold()
     if unknown := [word for word in words if word not in _FLAGS]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from zonewise.core.errors import InputError, find_name
 from zonewise.models.blend import BlendRegressor
+from zonewise.models.procedures import Candidate
 from zonewise.models.settings import ModelSettings
 from zonewise.models.spatial.forests import MOST_DISTANCE_COLUMNS, SpatialForest
 from zonewise.models.spatial.kriging import Kriging
@@ -61,5 +62,7 @@ def spatial_variants(
     best_forest = "RFsp-MS" if "RFsp-MS" in found else "RFSI"
     blended = [best_forest] if paper else [best_forest, "regression kriging"]
     members = {name: found.pop(name) for name in (blended if variant == "blend" else [variant])}
-    compare = {} if settings.effort == "quick" else found
+    # Principal components would take the coordinates away.
+    others = {name: Candidate(estimator, components=0) for name, estimator in found.items()}
+    compare = {} if settings.effort == "quick" else others
     return {"estimator": BlendRegressor(members, random_state=settings.seed), "compare": compare}

@@ -52,7 +52,7 @@ label = "use"
 """
 
 
-def write_demo(folder: Path, seed: int = 0, *, streets: int = 21, taxis: int = 30) -> Path:
+def write_demo(folder: Path, seed: int = 0, *, streets: int = 16, taxis: int = 60) -> Path:
     """Write a simulated city and its project file, and return that file's path.
 
     There are `streets` each way, and the `taxis` drive for a week. The roads and the fixes have
