@@ -57,7 +57,13 @@ def test_the_crop_map_on_earth_engine(execute, earth_engine, tmp_path):  # noqa:
 
 
 @pytest.mark.parametrize(
-    ("recipe", "size"), [("poverty", {"counties": 60}), ("villages", {"villages": 60})]
+    ("recipe", "size"),
+    [
+        ("poverty", {"counties": 60}),
+        ("villages", {"villages": 60}),
+        ("blocks", {"streets": 9, "taxis": 3}),
+        ("surface", {"size_px": 50, "samples": 60}),
+    ],
 )
 def test_the_recipes_notebooks_need_no_account(execute, earth_engine, tmp_path, recipe, size):  # noqa: F811
     folder = tmp_path / f"{recipe}-demo"
