@@ -165,3 +165,17 @@ def test_joined_and_exploded_zones_are_numbered():
     joined = pd.concat([ALL, ALL])
     for zones in (joined, joined.explode(index_parts=True)):
         assert list(read_zones(zones).index) == [0, 1]
+
+
+def test_a_composite_of_classes_invents_none(tmp_path):
+    write_raster(tmp_path / "cover_20200101.tif", flat(10))
+    write_raster(tmp_path / "cover_20200111.tif", flat(50))
+    assert table(tmp_path, "majority", step="month") == {("2020-01-01", "band_1"): 10}
+
+
+def test_ids_that_look_like_numbers_or_like_each_other(tmp_path):
+    path = tmp_path / "points.csv"
+    path.write_text("id,lon,lat\n12.10,3,50\n12.1,3,50\n1E5,3,50\n")
+    assert list(read_zones(path, "id").index) == ["12.10", "12.1", "1E5"]
+    with pytest.raises(InputError, match="repeats a"):
+        read_zones(pd.concat([ALL, ALL]).assign(id=["a", "a "]), "id")

@@ -6,7 +6,7 @@ import shapely
 from tests.rasters import zones_of
 from zonewise.core.errors import InputError
 from zonewise.core.tables import write_table
-from zonewise.pipeline.labels import project_labels
+from zonewise.pipeline.labels import project_labels, tidy_labels
 from zonewise.recipes.project import load_project
 
 ZONES = zones_of(*((10 * n, 0, 10 * n + 9, 9) for n in range(4))).set_axis(
@@ -97,3 +97,8 @@ def test_too_many_classes_are_refused():
     )
     with pytest.raises(InputError, match="600 classes, past the limit"):
         read(zones, zones={"label": "crop"})
+
+
+def test_decimal_class_codes_are_names():
+    tidy = tidy_labels(pd.Series([1.1, 2.0, None]), "classes", print)
+    assert list(tidy.dropna()) == ["1.1", "2"]

@@ -18,6 +18,11 @@ def quantile_of(statistic: str) -> float | None:
     return float(match[1]) / 100 if match and float(match[1]) <= 100 else None
 
 
+def counts_classes(statistics: Sequence[str]) -> bool:
+    """Whether the raster must be one of classes, between which a median would invent others."""
+    return "shares" in statistics or set(statistics) - {"count"} == {"majority"}
+
+
 def check_statistics(statistics: str | Sequence[str]) -> list[str]:
     """The statistics in their plain spelling, each once."""
     given = statistics.split(",") if isinstance(statistics, str) else statistics

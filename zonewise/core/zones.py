@@ -10,6 +10,7 @@ from zonewise.core.errors import InputError, find_name, listed
 from zonewise.core.files import PathLike
 from zonewise.core.geometry import crs_of
 from zonewise.core.sources import VectorSettings
+from zonewise.core.tables import is_table, read_table
 from zonewise.core.vectors import read_vector
 
 MAX_ZONES = 20_000_000
@@ -39,10 +40,19 @@ def read_zones(
         Every row of the file, in order, indexed by id.
     """
     name = "The zones" if isinstance(path, gpd.GeoDataFrame) else path
-    zones = read_vector(path, **VectorSettings.parse(options, "read_zones").reading)
+    settings = VectorSettings.parse(options, "read_zones")
+    zones = read_vector(path, **settings.reading)
     if zones.empty:
         raise InputError(f"{name} holds no zones. Check the file, or the layer.")
     _check_size(zones, name)
+    if id is not None and not isinstance(path, gpd.GeoDataFrame) and is_table(path):
+        column = find_name(id, zones.columns, name)
+        if pd.api.types.is_float_dtype(zones[column]):  # Such ids as 12.10 and 1E5 are no numbers.
+            table = read_table(
+                path, text=[column], layer=settings.layer, encoding=settings.encoding
+            )
+            if not table[column].dropna().str.fullmatch(r"\d+(\.0)?").all():
+                zones[column] = table[column]
     return with_ids(zones, id, name)
 
 
@@ -65,8 +75,10 @@ def with_ids(table: Any, id: str | None, origin: object) -> Any:
         table = table.set_index(column)
     elif table.index.name is None:
         table = table.rename_axis("zone_number" if "zone" in table.columns else "zone")
-    if not table.index.is_unique:
-        repeated = table.index[table.index.duplicated()].unique()
+    # Joins pass over the spaces around an id.
+    keys = table.index.str.strip() if table.index.inferred_type == "string" else table.index
+    if not keys.is_unique:
+        repeated = keys[keys.duplicated()].unique()
         raise InputError(
             f"{origin}: {table.index.name!r} repeats {listed(repeated, 5)}. Make the ids unique, "
             "merge the rows that share one, or leave the id out to number the rows."

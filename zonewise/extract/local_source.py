@@ -18,6 +18,7 @@ from zonewise.core.partitions import partition
 from zonewise.core.periods import Period
 from zonewise.core.pixels import PixelSource
 from zonewise.core.sources import RasterSettings, SourceSettings
+from zonewise.core.statistics import counts_classes
 from zonewise.core.store import StageStore, shapes_digest, stage_key
 from zonewise.extract.rings import pixel_rings
 from zonewise.extract.scene_statistics import missed_everything, over_classes, reduce_scenes
@@ -169,13 +170,15 @@ class LocalSource:
         return self.scenes.notes + ([f"There is no scene for {listed(empty)}."] if empty else [])
 
 
-def _with_defaults(settings: RasterSettings, layers: Sequence[Layer]) -> RasterSettings:
+def _with_defaults(settings: SourceSettings, layers: Sequence[Layer]) -> RasterSettings:
     """A project composites by month, unless the dataset or the files' own dates are coarser."""
     changes: dict[str, Any] = {}
     bands = {layer.band for layer in layers}
     if settings.dataset is None and "SCL" in bands and bands & {"B4", "B04", "B11"}:
         changes["dataset"] = SENTINEL_2.key
     facts = settings.facts
+    if counts_classes(settings.stats or ()) and not (settings.composite or facts or changes):
+        changes["composite"] = "mode"
     spans = {layer.when for layer in layers if layer.when}
     if settings.step is None:
         if facts and facts.step is None and len(spans) <= 1:

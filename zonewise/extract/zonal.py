@@ -17,7 +17,7 @@ from zonewise.core.indices import plan_indices
 from zonewise.core.periods import Period
 from zonewise.core.pixels import PixelSource
 from zonewise.core.sources import RasterSettings
-from zonewise.core.statistics import check_statistics
+from zonewise.core.statistics import check_statistics, counts_classes
 from zonewise.core.zones import ZonesLike, as_zones
 from zonewise.extract.engine import reduce_pixels
 from zonewise.extract.scene_statistics import missed_everything, reduce_scenes
@@ -80,6 +80,8 @@ def zonal_stats(
         return reduce_pixels(
             zones, raster, stats, indices=plan.formulas, bands=settings.bands, workers=workers
         )
+    if counts_classes(stats) and not options.get("composite") and not options.get("dataset"):
+        options["composite"] = "mode"
     scenes = _open_scenes(raster, start, end, options)
     layers = len(scenes.periods) * (len(scenes.bands) + len(scenes.indices.formulas))
     if len(zones) * layers * len(stats) > MAX_VALUES:

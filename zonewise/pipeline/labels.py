@@ -183,6 +183,8 @@ def tidy_labels(labels: pd.Series, task: str, note: Note) -> pd.Series:
         tidy = labels.astype("Int64") if (present % 1 == 0).all() else labels.astype(float)
         if task != "classes":
             return tidy
+        if tidy.dtype == float:  # Class codes such as 1.1 are names, and have no mean.
+            tidy = tidy.map("{:.15g}".format, na_action="ignore").astype(object)
     else:
         text = (
             labels.astype("string")
