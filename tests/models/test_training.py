@@ -199,3 +199,23 @@ def test_a_misspelt_learner_names_the_nearest():
 def test_settings_load_no_heavy_library():
     code = "import sys, zonewise.models.settings; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_two_threads_can_each_be_the_first_to_use_a_booster():
+    # The pause keeps XGBoost half imported until CatBoost's import reaches for it.
+    code = """if True:
+        import sys, time
+        from concurrent.futures import ThreadPoolExecutor
+        from zonewise.models.catalogue import Problem, build
+
+        def pause(event, arguments):
+            if event == "import" and arguments[0] == "xgboost.training":
+                time.sleep(2)
+
+        def use(name):
+            return build(name, Problem(9, 2, 2, 0), {}, None)
+
+        sys.addaudithook(pause)
+        list(ThreadPoolExecutor(2).map(use, ["xgboost", "catboost"]))
+    """
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,5 +1,6 @@
 """The learners that can be asked for by name, with values that suit the size of the table."""
 
+import threading
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
@@ -8,6 +9,9 @@ from sklearn import ensemble, linear_model, neighbors, neural_network, svm, tree
 
 from zonewise.core.errors import InputError, did_you_mean
 from zonewise.models.kernel_ridge import LaplaceKernelRidge
+
+# CatBoost imports a part of XGBoost, so two threads that each import one can leave it half loaded.
+_IMPORTING = threading.Lock()
 
 
 class Problem(NamedTuple):
@@ -178,7 +182,8 @@ def entry(name: str) -> Entry:
 def build(name: str, problem: Problem, params: dict[str, Any], trees: int | None) -> Any:
     """The library's own estimator for `name`, with `params` over the defaults."""
     make, _, length = entry(name)
-    estimator = make(problem)
+    with _IMPORTING:
+        estimator = make(problem)
     try:
         estimator.set_params(**params)
     except ValueError as error:
