@@ -24,44 +24,36 @@ def note(text: object) -> None:
     typer.echo(f"Note: {text}", err=True)
 
 
-def _scores(metrics: dict[str, Any]) -> list[str]:
-    names = {
-        "accuracy": "accuracy",
-        "kappa": "kappa",
-        "macro_f1": "macro-F1",
-        "r2": "R²",
-        "rmse": "RMSE",
-    }
-    return [
-        f"{name} {metrics[key]:.3f}" for key, name in names.items() if metrics.get(key) is not None
-    ]
+def show_assets(exported: Any) -> None:
+    for sentence in exported.notes:
+        note(sentence)
+    for asset in filter(None, (exported.table, exported.image)):
+        typer.echo(f"Asset:  {asset}")
 
 
 def show_result(result: Any) -> None:
     """The notes, the scores and where the files are."""
+    from zonewise.pipeline.result import headline_scores
+
     for sentence in [] if result.unchanged else result.notes + result.metrics.get("notes", []):
         note(sentence)
     if result.unchanged:
         typer.echo("Nothing has changed since the last run.")
     metrics = result.metrics
-    scores = _scores(metrics)
+    scores = headline_scores(metrics)
     if "measured_in" in metrics:
-        typer.echo(f"When trained, in {metrics['measured_in']}: {', '.join(scores)}")
+        typer.echo(f"When trained, in {metrics['measured_in']}: {scores}")
     elif scores:
-        typer.echo(f"Out of fold, on {metrics['labelled']:,} labels: {', '.join(scores)}")
+        typer.echo(f"Out of fold, on {metrics['labelled']:,} labels: {scores}")
     for key, against in (
         ("new_labels", "The saved model on new labels"),
         ("reference", "Against the reference"),
     ):
         if found := metrics.get(key):
-            typer.echo(f"{against} ({found['labelled']:,}): {', '.join(_scores(found))}")
+            typer.echo(f"{against} ({found['labelled']:,}): {headline_scores(found)}")
     typer.echo(f"Map:    {result.map_path}\nReport: {result.folder / 'report.html'}")
-    for sentence in getattr(result.exported, "notes", ()):
-        note(sentence)
-    for asset in filter(
-        None, (getattr(result.exported, kind, None) for kind in ("table", "image"))
-    ):
-        typer.echo(f"Asset:  {asset}")
+    if result.exported:
+        show_assets(result.exported)
 
 
 @contextmanager
@@ -108,9 +100,10 @@ class _Bars:
 
 
 def _show_warning(message: Any, category: type[Warning], *_where: Any, **_more: Any) -> None:
-    note(message) if issubclass(category, ZonewiseWarning) else typer.echo(
-        f"Warning: {message}", err=True
-    )
+    if issubclass(category, ZonewiseWarning):
+        note(message)
+    else:
+        typer.echo(f"Warning: {message}", err=True)
 
 
 @contextmanager
@@ -149,7 +142,6 @@ def _explain(error: Exception) -> str:
             f"{error.filename or 'A file'} could not be read or written: {error.strerror or error}."
         )
     return (
-        f"{type(error).__name__}: {error}\nThis is a fault in Zonewise. Set "
-        "ZONEWISE_DEBUG=1 to see "
-        "where, and report it with the output of `zonewise doctor`."
+        f"{type(error).__name__}: {error}\nThis is a fault in Zonewise. Set ZONEWISE_DEBUG=1 to "
+        "see where, and report it with the output of `zonewise doctor`."
     )

@@ -7,7 +7,7 @@ import typer
 
 import zonewise
 from zonewise.cli import options
-from zonewise.cli.console import note
+from zonewise.cli.console import show_assets
 
 commands = typer.Typer()
 
@@ -25,11 +25,7 @@ def export(
     ] = False,
 ) -> None:
     """Write the finished map to Earth Engine, as a table asset and an image asset."""
-    exported = zonewise.export(project, year=year, name=name, overwrite=overwrite, force=force)
-    for sentence in exported.notes:
-        note(sentence)
-    for asset in filter(None, (exported.table, exported.image)):
-        typer.echo(f"Asset:  {asset}")
+    show_assets(zonewise.export(project, year=year, name=name, overwrite=overwrite, force=force))
 
 
 @commands.command()

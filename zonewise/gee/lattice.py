@@ -10,10 +10,9 @@ import numpy as np
 from affine import Affine
 from numpy.typing import NDArray
 from pyproj import CRS
-from pyproj.exceptions import CRSError
 
-from zonewise.core.errors import InputError
 from zonewise.core.grid import Grid, Window
+from zonewise.core.vectors import parse_crs
 
 # MODIS's sinusoidal projection, under a code that only Earth Engine still knows.
 _FOREIGN_CODES = {"SR-ORG:6974": "+proj=sinu +R=6371007.181 +units=m"}
@@ -40,7 +39,7 @@ class Lattice:
 
     @cached_property
     def crs(self) -> CRS:
-        return _parsed(_FOREIGN_CODES.get(self.code, self.code))
+        return parse_crs(_FOREIGN_CODES.get(self.code, self.code))
 
     @property
     def origin(self) -> Grid:
@@ -82,15 +81,6 @@ def utm_codes(lonlat: NDArray[np.float64]) -> NDArray[np.int64]:
 
 
 def crs_code(crs: Any) -> str:
-    parsed = _parsed(crs)
+    parsed = parse_crs(crs)
     epsg = parsed.to_epsg()
     return f"EPSG:{epsg}" if epsg else parsed.to_wkt("WKT1_GDAL")
-
-
-def _parsed(crs: Any) -> CRS:
-    try:
-        return CRS.from_user_input(crs)
-    except CRSError:
-        raise InputError(
-            f'The CRS {str(crs)[:60]!r} is unknown. Set crs to another, such as "EPSG:32631".'
-        ) from None

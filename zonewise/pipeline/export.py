@@ -68,5 +68,6 @@ def export_result(result: Result, project: Project) -> "Exported":
         return gee.export_raster(result.map_path, project.recipe, settings, year=year)
     if result.map_path.suffix != ".gpkg":
         raise InputError(f"{result.map_path} has no geometry, so there is no map to export.")
-    classes = result.about.get("classes") or result.about["task"] == "classes"
-    return gee.export_map(result.map, project.recipe, settings, year=year, classes=classes)
+    return gee.export_map(
+        result.map, project.recipe, settings, year=year, classes=result.legend_classes
+    )

@@ -139,21 +139,16 @@ def _located(
     rows: pd.DataFrame, origin: str, crs: Any, label: str, notes: list[str]
 ) -> tuple[pd.DataFrame, np.ndarray | None]:
     """The rows with their geometry, if they have any, and their places in metres."""
-    is_axis = label.casefold() in ("x", "y")
-    placed = (
-        rows
-        if isinstance(rows, gpd.GeoDataFrame)
-        else None
-        if is_axis
-        else with_geometry(rows, origin)
-    )
+    if isinstance(rows, gpd.GeoDataFrame):
+        placed = rows
+    else:
+        placed = None if label.casefold() in ("x", "y") else with_geometry(rows, origin)
     if placed is None:
         return rows, None
     if placed.crs is None and crs is None:
         notes.append("x and y place the folds, taken as metres. Give their --crs to get a map too.")
-        return pd.DataFrame(
-            placed.drop(columns=placed.geometry.name)
-        ), placed.centroid.bounds.to_numpy()[:, :2]
+        xy = placed.centroid.bounds.to_numpy()[:, :2]
+        return pd.DataFrame(placed.drop(columns=placed.geometry.name)), xy
     placed = read_vector(placed, crs=crs)
     return placed, centres_m(placed)
 

@@ -63,8 +63,8 @@ class Job:
         if len(labels) < 4 or labels["label"].nunique() < 2:
             raise InputError(
                 f"{project.origin}: {len(labels)} zones are labelled, with "
-                f"{labels['label'].nunique()} "
-                "different labels. Label at least four zones, with at least two."
+                f"{labels['label'].nunique()} different labels. Label at least four zones, "
+                "with at least two."
             )
         if project.zones.folds is not None:
             folds = zones[find_name(project.zones.folds, zones.columns, "The zones")].iloc[

@@ -13,6 +13,15 @@ from zonewise.pipeline.folder import RunFolder
 if TYPE_CHECKING:
     import pandas as pd
 
+_SCORES = {"accuracy": "accuracy", "kappa": "kappa", "macro_f1": "macro-F1"}
+_SCORES |= {"r2": "R²", "rmse": "RMSE"}
+
+
+def headline_scores(metrics: dict[str, Any]) -> str:
+    """The main scores in one line; empty if there are none."""
+    known = [key for key in _SCORES if metrics.get(key) is not None]
+    return ", ".join(f"{_SCORES[key]} {metrics[key]:.3f}" for key in known)
+
 
 class Result:
     """The outputs in a run's folder, read when asked for. In a notebook it shows its report."""
@@ -40,6 +49,11 @@ class Result:
             for n in ("map.tif", "map.gpkg", "predictions.csv")
             if n in self.about["files"]
         )
+
+    @property
+    def legend_classes(self) -> list[str] | bool:
+        """All of the model's classes, so that colours are the report's; or whether it has any."""
+        return self.about.get("classes") or self.about["task"] == "classes"
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
@@ -82,18 +96,12 @@ class Result:
         from zonewise import gee
 
         shown = self.map_path if self.map_path.suffix == ".tif" else self.map
-        # All of the model's classes, so that the colours are the report's.
-        classes = self.about.get("classes") or self.about["task"] == "classes"
-        return gee.explore(shown, **({} if "column" in options else {"classes": classes}) | options)
+        legend: dict[str, Any] = {} if "column" in options else {"classes": self.legend_classes}
+        return gee.explore(shown, **legend | options)
 
     def __repr__(self) -> str:
-        names = ("accuracy", "kappa", "macro_f1", "r2", "rmse")
-        scores = [
-            f"{name} {self.metrics[name]:.3f}"
-            for name in names
-            if self.metrics.get(name) is not None
-        ]
-        return f"<zonewise result in {self.folder}{': ' if scores else ''}{', '.join(scores)}>"
+        scores = headline_scores(self.metrics)
+        return f"<zonewise result in {self.folder}{': ' if scores else ''}{scores}>"
 
     def _repr_html_(self) -> str:
         page = html.escape((self.folder / "report.html").read_text(encoding="utf-8"))

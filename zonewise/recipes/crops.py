@@ -60,14 +60,12 @@ class Crops(Recipe):
         return study.raster(name, **defaults).check(zones, _STATS)
 
     def missing(self, study: Study) -> list[str]:
-        wants = {
-            "Texture is left out: it needs a fine image as [sources.texture].": "texture"
-            in study.project.sources,
-            "GPP is left out: it needs ERA5-Land or a table as [sources.weather].": _weather_name(
-                study
-            ),
-        }
-        return [sentence for sentence, present in wants.items() if not present]
+        sentences = []
+        if "texture" not in study.project.sources:
+            sentences.append("Texture is left out: it needs a fine image as [sources.texture].")
+        if not _weather_name(study):
+            sentences.append("GPP is left out: it needs ERA5-Land or a table as [sources.weather].")
+        return sentences
 
     def prepare(self, study: Study, zones: gpd.GeoDataFrame) -> None:
         if not _imagery(study):

@@ -110,11 +110,18 @@ def layer_means(study: Study, names: Collection[str], zones: gpd.GeoDataFrame) -
     return pd.DataFrame(columns, zones.index)
 
 
+def people_column(study: Study, zones: gpd.GeoDataFrame) -> pd.Series | None:
+    """The zones' own column of population, if [features] names one."""
+    if study.options.population is None:
+        return None
+    column = find_name(study.options.population, zones.columns, "The zones")
+    return numbers(zones[column], "The zones")
+
+
 def people(study: Study, roles: Mapping[str, str], zones: gpd.GeoDataFrame) -> pd.Series | None:
-    """Each zone's population: from the column that [features] names, or a raster of counts."""
-    if study.options.population is not None:
-        column = find_name(study.options.population, zones.columns, "The zones")
-        return numbers(zones[column], "The zones")
+    """Each zone's population: from the zones' own column, or a raster of counts."""
+    if (own := people_column(study, zones)) is not None:
+        return own
     return only_band(study, roles["population"], zones, "sum") if "population" in roles else None
 
 

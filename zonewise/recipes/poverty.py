@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import Field
 
 from zonewise import extract
-from zonewise.core.errors import InputError, find_name
+from zonewise.core.errors import InputError
 from zonewise.core.geometry import areas_ha
 from zonewise.core.settings import Settings
 from zonewise.extract.lights import PUBLISHED
@@ -48,8 +48,7 @@ class Poverty(Recipe):
 
     def check(self, study: Study, zones: gpd.GeoDataFrame, name: str) -> list[str]:
         _roles(study)
-        if study.options.population:
-            find_name(study.options.population, zones.columns, "The zones")
+        layers.people_column(study, zones)
         return study.raster(name, **layers.layer_defaults(study, name)).check(zones, ["mean"])
 
     def missing(self, study: Study) -> list[str]:

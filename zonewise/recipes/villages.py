@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import Field
 
 from zonewise import extract, models
-from zonewise.core.errors import InputError, find_name, listed
+from zonewise.core.errors import InputError, listed
 from zonewise.core.settings import Settings
 from zonewise.extract.habitat import HabitatModel
 from zonewise.extract.land_cover import class_column
@@ -51,8 +51,7 @@ class Villages(Recipe):
     def check(self, study: Study, zones: gpd.GeoDataFrame, name: str) -> list[str]:
         roles, _ = layers.source_roles(study, ROLES)
         settings = study.source(name)
-        if study.options.population:
-            find_name(study.options.population, zones.columns, "The zones")
+        layers.people_column(study, zones)
         if is_land := name in (roles.get("land_use"), roles.get("land_use_before")):
             land_groups(study, name)
         if name in VECTOR_ROLES or (_is_vector(study, name) and (is_land or name not in ROLES)):
