@@ -7,6 +7,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from tests.demos import SMALL_DEMOS
 from tests.gee.farm import serve_farm
 from tests.gee.standin.fixtures import earth_engine, stand_in_server  # noqa: F401
 from zonewise.recipes.demos.crops import write_demo
@@ -40,7 +41,7 @@ def test_notebooks_are_kept_without_outputs(path):
 
 def test_the_tour_needs_no_account(execute, earth_engine, tmp_path):  # noqa: F811
     # The notebook keeps a demo that is there already, and a small one is quicker.
-    write_demo(tmp_path / "demo", size_px=130, labelled=0.8)
+    write_demo(tmp_path / "demo", **SMALL_DEMOS["crops"])
     (tmp_path / "demo" / ".zonewise-demo").write_text("crops 0")
     shown = execute("tour")
     assert count(shown, MAP) == 3 and count(shown, "image/png") == 1
@@ -49,25 +50,18 @@ def test_the_tour_needs_no_account(execute, earth_engine, tmp_path):  # noqa: F8
 
 
 def test_the_crop_map_on_earth_engine(execute, earth_engine, tmp_path):  # noqa: F811
-    write_demo(tmp_path, size_px=130, labelled=0.8, texture=False)
+    write_demo(tmp_path, **SMALL_DEMOS["crops"], texture=False)
     serve_farm(earth_engine, tmp_path)
     assert count(execute("earth-engine-crops"), MAP) == 3
     assert earth_engine.count("createMap") == 3 + 3 + 1
     assert "projects/my-cloud-project/assets/zonewise/crops_2023" in earth_engine.assets
 
 
-@pytest.mark.parametrize(
-    ("recipe", "size"),
-    [
-        ("poverty", {"counties": 60}),
-        ("villages", {"villages": 60}),
-        ("blocks", {"streets": 9, "taxis": 3}),
-        ("surface", {"size_px": 50, "samples": 60}),
-    ],
-)
-def test_the_recipes_notebooks_need_no_account(execute, earth_engine, tmp_path, recipe, size):  # noqa: F811
+@pytest.mark.parametrize("recipe", ["poverty", "villages", "blocks", "surface"])
+def test_the_recipes_notebooks_need_no_account(execute, earth_engine, tmp_path, recipe):  # noqa: F811
     folder = tmp_path / f"{recipe}-demo"
-    project = import_module(f"zonewise.recipes.demos.{recipe}").write_demo(folder, **size)
+    demo = import_module(f"zonewise.recipes.demos.{recipe}")
+    project = demo.write_demo(folder, **SMALL_DEMOS[recipe])
     project.write_text(project.read_text() + "\n[model]\ntrees = 10\n")
     (folder / ".zonewise-demo").write_text(f"{recipe} 0")
     shown = execute(recipe)
