@@ -25,7 +25,7 @@ def gap(found, wanted):
 
 
 def test_planted_mixes_are_recovered_as_tomotopy_recovers_them(planted):
-    import tomotopy
+    tomotopy = pytest.importorskip("tomotopy", reason="tomotopy has no build for this Python")
 
     counts, mixes = planted
     peer = tomotopy.LDAModel(k=4, alpha=0.2, eta=0.01, seed=0)

@@ -59,6 +59,7 @@ def test_an_ordinary_year_with_another_mix_of_crops(project):
     assert result.folder == folder / "out" / "2021"
     assert (result.map["predicted"] == crops).mean() > 0.9
     assert "label" not in result.map
+    write_year(folder, 2022, [3])
     assert zonewise.remap(project, 2021).unchanged
 
     old = zonewise.Result(folder / "out").map

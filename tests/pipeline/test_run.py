@@ -291,3 +291,13 @@ def test_a_crash_between_two_renames_is_finished_by_the_next_reader(tmp_path, mo
             == json.loads(result.map_path.read_text())
             == expected
         )
+
+
+@pytest.mark.parametrize(("id", "written"), [("fid", "fid"), ("status", "status_id")])
+def test_ids_with_awkward_names(farm, id, written):
+    zones = gpd.read_file(farm.parent / "parcels.gpkg")
+    zones.assign(status=range(1, 145)).to_file(farm.parent / "parcels.gpkg")
+    edit(farm, '"parcel_id"', f'"{id}"')
+    result = zonewise.run(farm)
+    for table in (result.map, result.features):
+        assert (table.index.name, list(table.index)) == (written, list(range(1, 145)))

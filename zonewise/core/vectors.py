@@ -45,6 +45,7 @@ def read_vector(
     encoding: str | None = None,
     x: str | None = None,
     y: str | None = None,
+    id: str | None = None,
 ) -> gpd.GeoDataFrame:
     """Read anything that GDAL reads, GeoParquet, or a table with coordinates or WKT.
 
@@ -55,7 +56,7 @@ def read_vector(
         name, frame = "The zones", source
     else:
         name = existing(source)
-        frame = read_rows(name, layer, encoding)
+        frame = read_rows(name, layer, encoding, [id] if id and not is_table(name) else ())
         if not isinstance(frame, gpd.GeoDataFrame):
             located = with_geometry(frame, name, x, y)
             if located is None:
@@ -92,7 +93,7 @@ def read_rows(
     if is_table(name):
         return read_table(name, layer=layer, encoding=encoding, text=text)
     if Path(name).suffix.lower() not in PARQUET:
-        return read_layer(name, layer, encoding)
+        return read_layer(name, layer, encoding, text=text)
     try:
         frame = gpd.read_parquet(name)
     except ValueError:  # Plain Parquet, or a damaged file, which the table reader explains.
@@ -101,7 +102,12 @@ def read_rows(
 
 
 def read_layer(
-    name: str, layer: str | None, encoding: str | None, *, geometry: bool = True
+    name: str,
+    layer: str | None,
+    encoding: str | None,
+    *,
+    geometry: bool = True,
+    text: Collection[str] = (),
 ) -> pd.DataFrame:
     """One layer of a file that GDAL reads."""
     import pyogrio
@@ -119,6 +125,13 @@ def read_layer(
             ]
             frame = frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
             info = pyogrio.read_info(location, layer=layers[0], encoding=encoding)
+            # GIS programs show the row number of a GeoPackage as a column, so users name it.
+            if row_id := [
+                column for column in text if column.lower() == info["fid_column"].lower()
+            ]:
+                frame[row_id[0]] = pyogrio.read_dataframe(
+                    location, layer=layers[0], columns=[], read_geometry=False, fid_as_index=True
+                ).index
     except UnicodeError as error:
         raise _encoding_error(name, "its text is not in the encoding that it declares") from error
     except (DataSourceError, DataLayerError, LookupError) as error:

@@ -41,7 +41,7 @@ def read_zones(
     """
     name = "The zones" if isinstance(path, gpd.GeoDataFrame) else path
     settings = VectorSettings.parse(options, "read_zones")
-    zones = read_vector(path, **settings.reading)
+    zones = read_vector(path, **settings.reading, id=id)
     if zones.empty:
         raise InputError(f"{name} holds no zones. Check the file, or the layer.")
     _check_size(zones, name)

@@ -56,7 +56,7 @@ def reduce_scenes(
                 periods_together=source.periods_together,
                 footprint=source.placement.footprint,
             ).run(workers)
-            where = np.ix_(rows, steps)
+            where = np.ix_(rows, np.array(steps))
             covered[where] = np.maximum(covered[where], part.covered[:, None])
             parts.append((part, rows, steps, [layers.index(name) for name in names]))
     classes = np.unique(np.concatenate([[], *(part.classes for part, *_ in parts)]))

@@ -17,6 +17,7 @@ from zonewise.core import cube, progress
 from zonewise.core.errors import InputError, find_name
 from zonewise.core.geometry import centres_m
 from zonewise.core.partitions import partition
+from zonewise.core.tables.write import with_id_column
 from zonewise.core.workers import has_cluster, map_on_cluster
 from zonewise.recipes.base import NEIGHBOURS, OBSERVED, Features, Recipe
 from zonewise.recipes.study import Study
@@ -118,9 +119,7 @@ class FeatureTable:
                 block = pd.concat(
                     [block, pd.Series(self.status[positions], block.index, name="status")], axis=1
                 )
-            table = pa.Table.from_pandas(
-                pd.concat([block.index.to_frame(), block], axis=1), preserve_index=False
-            )
+            table = pa.Table.from_pandas(with_id_column(block.copy()), preserve_index=False)
             # Dictionaries and statistics cost more than they save on columns of measurements.
             writer = writer or pyarrow.parquet.ParquetWriter(
                 path, table.schema, use_dictionary=False, write_statistics=False

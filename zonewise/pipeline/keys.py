@@ -1,11 +1,15 @@
 """The key of a whole run, by which a second call knows that there is nothing to do."""
 
 from datetime import date, timedelta
+from pathlib import Path
 from typing import Any
 
 from zonewise.core.errors import InputError
-from zonewise.core.fingerprints import content_fingerprint, fingerprints
+from zonewise.core.fingerprints import content_fingerprint, fingerprint
+from zonewise.core.sources import SourceSettings
 from zonewise.core.store import code_version, stage_key
+from zonewise.extract.scenes.listing import list_rasters
+from zonewise.extract.scenes.names import compile_pattern, read_dates
 from zonewise.recipes.project import Project
 
 # Until this long after a season, Earth Engine may still be adding its images.
@@ -27,7 +31,10 @@ def run_key(project: Project, *more: Any, settled: bool = False) -> str | None:
         return None
     try:
         rasters = {project.dated(p) for s in project.sources.values() for p in s.files or ()}
-        files = [(fingerprints if p in rasters else content_fingerprint)(p) for p in locations]
+        files = [content_fingerprint(path) for path in locations if path not in rasters]
+        files += [
+            fingerprint(path) for s in project.sources.values() for path in _scenes(s, project)
+        ]
     except InputError:
         return None
     has_years = project.zones.year or (project.labels and project.labels.year)
@@ -35,6 +42,27 @@ def run_key(project: Project, *more: Any, settled: bool = False) -> str | None:
         return None  # The files of the other years are known only once the labels are read.
     settings = project.model_dump(exclude={"earth_engine"})
     return stage_key(code_version(("",)), settings, files, *more)
+
+
+def _scenes(source: SourceSettings, project: Project) -> list[str]:
+    """A source's files, less next season's, which arrive under the same glob all year."""
+    if not source.files:
+        return []
+    found = list_rasters([project.dated(pattern) for pattern in source.files])
+    paths = [file.path for file in found]
+    other_years = source.year or project.zones.year or (project.labels and project.labels.year)
+    if project.season is None or other_years or not source.dated:
+        return paths
+    if source.pattern:
+        dates = [when for when, _ in map(compile_pattern(source.pattern), paths)]
+    else:
+        dates = [when for when, _ in read_dates([Path(path).stem for path in paths])]
+    season = project.season.period
+    if not any(when and when.overlaps(season) for when in dates):
+        return paths
+    # A day's grace, since a scene belongs to its local day.
+    after = season.stop + timedelta(days=1)
+    return [path for path, when in zip(paths, dates, strict=True) if not when or when.start < after]
 
 
 def _files_among(value: Any, project: Project) -> list[str]:

@@ -37,8 +37,8 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
     """
     check_output(path)
     suffix = Path(path).suffix.lower()
-    if table.index.name is not None and table.index.name not in table.columns:
-        table = table.reset_index()
+    if table.index.name is not None:
+        table = with_id_column(table)
     table = table.rename(columns=str)
     has_geometry = isinstance(table, gpd.GeoDataFrame)
     plain = pd.DataFrame(table.drop(columns=table.geometry.name)) if has_geometry else table
@@ -54,6 +54,12 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
             _write_workbook(plain, scratch)
         else:
             _write_vector(table, scratch)
+
+
+def with_id_column(table: pd.DataFrame) -> pd.DataFrame:
+    """The index as the first column. An id that is named like a result, `status`, gains `_id`."""
+    name = f"{table.index.name}{'_id' * (table.index.name in table.columns)}"
+    return table.rename_axis(name).reset_index()
 
 
 def _check_columns(names: list[str], suffix: str, path: PathLike) -> None:

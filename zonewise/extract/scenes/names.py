@@ -52,6 +52,7 @@ _DATE_TAGS = (
     *("date", "time", "timestamp"),
 )
 _BAND_WORD = re.compile(r"b\d{1,2}|b8a|scl|qa60|fmask|nd[a-z]i|evi|savi|lai", re.IGNORECASE)
+_CHIRPS_PART = re.compile(r"(chirps?-.*\d{4}\.\d\d\.)([1-6])(?!\d)", re.IGNORECASE)
 _DIRECTIVES = {"Y": r"\d{4}", "j": r"\d{1,3}", "b": "[a-z]{3}", "B": "[a-z]+"}
 
 
@@ -72,7 +73,7 @@ def instant(moment: datetime) -> Period:
 
 def read_dates(names: Sequence[str]) -> list[Reading]:
     """The date in each name. Whether day or month comes first is settled by all of them."""
-    names = _with_padded_months(names)
+    names = _with_padded_months(_with_chirps_days(names))
     readings = [[_read_date(name, day_first) for name in names] for day_first in (True, False)]
     fits = [r for r in readings if None not in r]
     if not fits or (len(fits) == 2 and fits[0] != fits[1]):
@@ -84,6 +85,15 @@ def read_dates(names: Sequence[str]) -> list[Reading]:
     found = [reading for reading in fits[0] if reading is not None]
     starts = {when.start for when, _ in found if when and when.days > 1}
     return [Reading(when and _without_next_start(when, starts), rest) for when, rest in found]
+
+
+def _with_chirps_days(names: Sequence[str]) -> Sequence[str]:
+    """CHIRPS numbers a month's three dekads or six pentads where other names have the day."""
+    parts = [int(match[2]) for name in names if (match := _CHIRPS_PART.search(name))]
+    days = 10 if max(parts, default=0) <= 3 else 5
+    return [
+        _CHIRPS_PART.sub(lambda m: f"{m[1]}{(int(m[2]) - 1) * days + 1:02}", name) for name in names
+    ]
 
 
 def _with_padded_months(names: Sequence[str]) -> Sequence[str]:
