@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 import zonewise
 from tests.farm import edit, parcels, write_farm, write_year
 from tests.rasters import write_raster
-from zonewise.core.errors import BusyError, InputError, NoImageryError
+from zonewise.core.errors import BusyError, InputError, NoImageryError, OffRasterError
 from zonewise.extract.scenes.files import FileRaster
 from zonewise.pipeline import feature_table, mapping
 from zonewise.pipeline.folder import RunFolder
@@ -256,7 +256,7 @@ def test_check_finds_every_problem_at_once_and_writes_nothing(farm):
     shutil.rmtree(farm.parent / "s2")
     write_year(farm.parent, 2019, [5])
     problems = zonewise.check(farm).problems
-    assert [type(problem) for problem in problems] == [InputError, InputError, NoImageryError]
+    assert [type(problem) for problem in problems] == [InputError, OffRasterError, NoImageryError]
     assert not (farm.parent / "out").exists()
 
 
