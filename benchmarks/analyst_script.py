@@ -60,7 +60,11 @@ def month_statistics(folder: Path, parcels: gpd.GeoDataFrame, month: int) -> np.
             finite = np.where(np.isfinite(layer), layer, np.float32("nan"))
             layers.append(NumPyRasterSource(finite, *bounds, name=f"l{len(layers)}", nodata=np.nan))
     table = exact_extract(
-        layers, parcels, ["mean", "stdev"], strategy="raster-sequential", output="pandas"
+        layers,
+        parcels[["geometry"]],
+        ["mean", "stdev"],
+        strategy="raster-sequential",
+        output="pandas",
     )
     return table.to_numpy(float).reshape(len(parcels), -1, 2)
 

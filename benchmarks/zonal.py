@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def peer(
     indices: bool,
     strategy: str,
 ) -> np.ndarray:
-    """exactextract's values over (zone, layer, statistic), all layers in one call."""
+    """exactextract on all layers and statistics in one call; returns the means."""
     rasters: list = [str(path) for path in paths]
     if indices:
         rasters = []
@@ -48,7 +49,7 @@ def peer(
         table: pd.DataFrame = exact_extract(
             rasters, zones, operations, strategy=strategy, output="pandas"
         )
-    return table.to_numpy(float).reshape(len(zones), -1, len(stats))
+    return table.filter(regex="mean$").to_numpy(float)
 
 
 def peer_on_all_cores(
@@ -82,23 +83,31 @@ def compare(
 ) -> dict:
     options = {"indices": list(CROP_INDICES)} if indices else {}
     zonal_stats(zones[:2], paths[:1], stats, **options)  # Loads the compiled kernels.
-    ours = timed(lambda: zonal_stats(zones, paths, stats, workers=1, **options), 3)
-    ours_wall = timed(lambda: zonal_stats(zones, paths, stats, **options), 3).wall_s
-    theirs = {
-        s: timed(lambda s=s: peer(zones, paths, stats, indices, s), repeats) for s in STRATEGIES
+    ours = timed(lambda: zonal_stats(zones, paths, stats, workers=1, **options), max(repeats, 3))
+    ours_wall = timed(lambda: zonal_stats(zones, paths, stats, **options), max(repeats, 3)).wall_s
+    # A strategy can take many minutes, so one that is far behind on a few zones runs no further.
+    trial = {
+        s: timed(partial(peer, zones[:1000], paths, stats, indices, s)).cpu_s for s in STRATEGIES
     }
-    best = min(theirs, key=lambda strategy: theirs[strategy].cpu_s)
+    rivals = [
+        s for s in STRATEGIES if trial[s] < 3 * min(trial.values()) or s == "raster-sequential"
+    ]
+    full = {s: timed(partial(peer, zones, paths, stats, indices, s), repeats) for s in rivals}
+    best = min(full, key=lambda strategy: full[strategy].cpu_s)
+    theirs = full[best]
     spread = timed(lambda: peer_on_all_cores(pool, zones, paths, stats, indices, best), repeats)
-    their_wall = min(spread.wall_s, theirs[best].wall_s)
+    their_wall = min(spread.wall_s, theirs.wall_s)
+    print(f"{name}: {ours.cpu_s:.3g} s against {theirs.cpu_s:.3g} s", flush=True)
     means = ours.result["mean"].to_numpy().reshape(len(zones), -1)
     # The peer's indices are float32, in which the ratios' small denominators lose digits.
-    np.testing.assert_allclose(means, theirs[best].result[..., 0], rtol=1e-6, atol=1e-4 * indices)
+    np.testing.assert_allclose(means, theirs.result, rtol=1e-6, atol=1e-4 * indices)
     return {
         "Work": name,
         "Reading all, s": timed(lambda: read_all(paths)).cpu_s,
         "Zonewise, CPU s": ours.cpu_s,
-        "exactextract, CPU s": theirs[best].cpu_s,
-        "CPU ratio": f"{theirs[best].cpu_s / ours.cpu_s:.1f}×",
+        "exactextract, CPU s": theirs.cpu_s,
+        "Its strategy": best.removesuffix("-sequential"),
+        "CPU ratio": f"{theirs.cpu_s / ours.cpu_s:.1f}×",
         f"Wall ratio, {CORES} cores": f"{their_wall / ours_wall:.1f}×",
     }
 
@@ -124,7 +133,7 @@ def cases() -> dict[str, dict]:
             "zones": scenes.parcels(500_000, 2048),
             "paths": scenes.scenes(2048, 1, bands=1),
         },
-        "20 parcels in 120 Mpx": {"zones": few, "paths": large, "repeats": 3},
+        "20 parcels in 120 Mpx": {"zones": few, "paths": large, "repeats": 20},
     }
 
 

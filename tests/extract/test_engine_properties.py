@@ -58,6 +58,7 @@ def _windows(request):
             patch.setattr(placement, "_SIDE", 16)
             patch.setattr(batches, "_BATCH_PIXELS", 600)
             patch.setattr(batches, "_MOST_CELLS", 700)
+            patch.setattr(engine, "_WORTH_THREADS", 0)
             patch.setattr(engine, "_MOST_HELD_VALUES", 10)
         yield
 

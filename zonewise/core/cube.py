@@ -7,6 +7,7 @@ layers with no date) and ``band`` (bands, then indices). ``shares`` has a furthe
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,39 +37,40 @@ def make_cube(
 
     `covered` is the share of each zone that lies on the raster, NaN for a zone with no geometry.
     """
-    dims = ("zone", "time", "band", "class")
-    cube = xr.Dataset(
-        {name: (dims[: array.ndim], array) for name, array in values.items()},
-        coords={
-            "zone": ("zone", zones.to_flat_index().to_numpy()),
-            "band": ("band", np.array(bands, dtype=object)),
-            "covered": ("zone", np.ones(len(zones)) if covered is None else covered),
-        },
-        attrs={"notes": list(dict.fromkeys(notes))},
-    )
-    if "class" in cube.dims:
-        cube = cube.assign_coords({"class": list(classes)})
-    dated = [period for period in periods if period is not None]
-    if dated:
-        cube = cube.assign_coords(
-            time=np.array([period.start for period in dated], "datetime64[ns]"),
-            time_stop=("time", np.array([period.stop for period in dated], "datetime64[ns]")),
-        )
+    covered = np.ones(len(zones)) if covered is None else covered
+    name, first = next(iter(values.items()))
+    coords: dict[str, Any] = {
+        "zone": ("zone", zones.to_flat_index().to_numpy()),
+        "band": ("band", np.array(bands, dtype=object)),
+        "covered": ("zone", covered),
+        "status": ("zone", _status(name, first, covered)),
+    }
+    if "shares" in values:
+        coords["class"] = list(classes)
+    dims = ["zone", "time", "band", "class"]
+    if dated := [period for period in periods if period is not None]:
+        coords["time"] = np.array([period.start for period in dated], "datetime64[ns]")
+        coords["time_stop"] = "time", np.array([period.stop for period in dated], "datetime64[ns]")
     else:
-        cube = cube.squeeze("time")
-    return with_status(cube)
+        dims.remove("time")
+        values = {name: array.squeeze(1) for name, array in values.items()}
+    variables = {name: (dims[: array.ndim], array) for name, array in values.items()}
+    return xr.Dataset(variables, coords, {"notes": list(dict.fromkeys(notes))})
 
 
 def with_status(cube: xr.Dataset) -> xr.Dataset:
     """The cube with each zone's `status` worked out from its values and covered share."""
-    name = next(iter(cube.data_vars))
-    first = cube[name].transpose("zone", ...).to_numpy()
-    seen = first > 0 if name == "count" else ~np.isnan(first)
+    name = str(next(iter(cube.data_vars)))
+    status = _status(name, cube[name].transpose("zone", ...).to_numpy(), cube["covered"].to_numpy())
+    return cube.assign_coords(status=("zone", status))
+
+
+def _status(statistic: str, values: NDArray, covered: NDArray) -> NDArray:
+    seen = values > 0 if statistic == "count" else ~np.isnan(values)
     seen = seen.any(axis=tuple(range(1, seen.ndim)))
-    covered = cube["covered"].to_numpy()
     reasons = np.array([NO_GEOMETRY, OFF, NO_PIXELS, PARTLY_OFF, OK], dtype=object)
     which = np.select([np.isnan(covered), covered == 0, ~seen, covered < 1], [0, 1, 2, 3], 4)
-    return cube.assign_coords(status=("zone", reasons[which]))
+    return reasons[which]
 
 
 def periods_of(cube: xr.Dataset) -> list[Period]:

@@ -11,7 +11,7 @@ from zonewise.core.grid import Tiling, Window
 
 MAX_PIXELS = 1e12
 # A batch is large enough to repay opening its files, and small enough to share out and to hold.
-_BATCH_PIXELS = 1 << 20
+_BATCH_PIXELS = 1 << 21
 _MOST_CELLS = 1 << 23
 _MOST_ZONES = 1 << 14
 
@@ -39,7 +39,8 @@ def schedule(boxes: NDArray[np.int64], tiling: Tiling) -> Schedule:
             batches.append([])
             pixels = cells = members = 0
         batches[-1].append((window, zones))
-        pixels += window.height * window.width
+        # A window with few zones is mostly decoding, so more of them share one opening.
+        pixels += window.height * window.width + min(size, window.height * window.width)
         cells, members = cells + size, members + len(zones)
         first[zones[windows[zones] == 0]] = last[zones] = len(batches) - 1
         windows[zones] += 1

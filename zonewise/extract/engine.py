@@ -31,6 +31,8 @@ from zonewise.extract.rings import Rings, pixel_rings
 
 # Percentiles hold the values of zones that span batches. Past this many, periods take turns.
 _MOST_HELD_VALUES = 20_000_000
+# Fewer values than this are read in less time than a thread takes to set up GDAL and PROJ.
+_WORTH_THREADS = 3_000_000
 
 #: Which pixels of a window lie on a raster, or None if all do.
 Footprint = Callable[[Window], NDArray[np.bool_] | None]
@@ -123,6 +125,9 @@ class Reduction:
     def run(self, workers: int | None = None) -> Reduced:
         on_raster = np.zeros(len(self._rings.area))
         total = len(self._plan.batches) * len(range(0, len(self._periods), self._together))
+        pixels = sum(w.height * w.width for batch in self._plan.batches for w, _ in batch)
+        if pixels * len(self._periods) * self._layers < _WORTH_THREADS:
+            workers = 1
         with progress.task("Reading pixels", total) as advance:
             for outcome in map_in_order(self._work, self._tasks(), workers):
                 for zones, areas in outcome.areas:

@@ -49,16 +49,20 @@ class Moments:
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"}, inline="always")
-def _with_pixel(sums: _Sums, value: float, weight: float) -> _Sums:
+def _with(sums: _Sums, value: float, weight: float) -> _Sums:
     """Sums are taken about the zone's first value, or a small spread would be lost in rounding."""
     centre, total, first, second = sums
     step = value - centre
-    if not np.isnan(step):
-        weighted = weight * step
-        return centre, total + weight, first + weighted, second + weighted * step
-    if not np.isnan(value):
-        return value, weight, 0.0, 0.0
-    return sums
+    weighted = weight * step
+    return centre, total + weight, first + weighted, second + weighted * step
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"}, inline="always")
+def _with_any(sums: _Sums, value: float, weight: float) -> _Sums:
+    """Like `_with`, for a value that may be missing or the zone's first."""
+    if not np.isnan(value - sums[0]):
+        return _with(sums, value, weight)
+    return sums if np.isnan(value) else (value, weight, 0.0, 0.0)
 
 
 @njit(cache=True, nogil=True, error_model="numpy", inline="always")
@@ -79,13 +83,28 @@ def _spread(
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
         in_a, in_b, in_c, in_d = layers[a], layers[b], layers[c], layers[d]
         for zone in range(len(starts) - 1):
-            of_a = of_b = of_c = of_d = (np.nan, 0.0, 0.0, 0.0)
-            for i in range(np.uint64(starts[zone]), np.uint64(starts[zone + 1])):
-                cell, weight = cells[i], weights[i]
-                of_a = _with_pixel(of_a, in_a[cell], weight)
-                of_b = _with_pixel(of_b, in_b[cell], weight)
-                of_c = _with_pixel(of_c, in_c[cell], weight)
-                of_d = _with_pixel(of_d, in_d[cell], weight)
+            start, stop = np.uint64(starts[zone]), np.uint64(starts[zone + 1])
+            cell = cells[start] if start < stop else np.uint32(0)
+            of_a, of_b = (in_a[cell], 0.0, 0.0, 0.0), (in_b[cell], 0.0, 0.0, 0.0)
+            of_c, of_d = (in_c[cell], 0.0, 0.0, 0.0), (in_d[cell], 0.0, 0.0, 0.0)
+            # Most zones have no missing pixel, and not looking for one halves the time.
+            if not np.isnan(of_a[0] + of_b[0] + of_c[0] + of_d[0]):
+                for i in range(start, stop):
+                    cell, weight = cells[i], weights[i]
+                    of_a, of_b = _with(of_a, in_a[cell], weight), _with(of_b, in_b[cell], weight)
+                    of_c, of_d = _with(of_c, in_c[cell], weight), _with(of_d, in_d[cell], weight)
+            if of_a[1] == 0 or np.isnan(of_a[2] + of_b[2] + of_c[2] + of_d[2]):
+                of_a = of_b = of_c = of_d = (np.nan, 0.0, 0.0, 0.0)
+                for i in range(start, stop):
+                    cell, weight = cells[i], weights[i]
+                    of_a, of_b = (
+                        _with_any(of_a, in_a[cell], weight),
+                        _with_any(of_b, in_b[cell], weight),
+                    )
+                    of_c, of_d = (
+                        _with_any(of_c, in_c[cell], weight),
+                        _with_any(of_d, in_d[cell], weight),
+                    )
             _store(of_a, part, zone, a)
             _store(of_b, part, zone, b)
             _store(of_c, part, zone, c)
