@@ -33,6 +33,13 @@ def write_inputs(side: int) -> None:
         (folder / f"{name}.toml").write_text(f"{own}\n[model]\n{model}\n")
 
 
+def farm(side: int) -> Path:
+    folder = SCRATCH / f"farm-{side}"
+    if not (folder / "default.toml").exists():
+        python_process("-c", f"from benchmarks.whole_job import write_inputs; write_inputs({side})")
+    return folder
+
+
 def row(name: str, side: int, arguments: tuple, scores_file: Path) -> dict:
     used = python_process("-m", *arguments)
     scores = json.loads(scores_file.read_text(encoding="utf-8"))
@@ -50,11 +57,7 @@ def row(name: str, side: int, arguments: tuple, scores_file: Path) -> dict:
 def main() -> None:
     rows = []
     for side in [int(side) for side in sys.argv[1:]] or SIDES_PX:
-        folder = SCRATCH / f"farm-{side}"
-        if not (folder / "quick.toml").exists():
-            python_process(
-                "-c", f"from benchmarks.whole_job import write_inputs; write_inputs({side})"
-            )
+        folder = farm(side)
         peer = row("script", side, ("benchmarks.analyst_script", folder), folder / "peer.json")
         found = [peer]
         for effort in MODELS:
