@@ -10,7 +10,7 @@ import pytest
 import shapely
 
 from zonewise.core.errors import InputError
-from zonewise.core.tables import parse_dates, read_table, read_table_chunks, write_table
+from zonewise.core.tables import name_keys, parse_dates, read_table, read_table_chunks, write_table
 
 CLEAN = pd.DataFrame(
     {
@@ -39,8 +39,9 @@ TEXT = CLEAN.to_csv(index=False, lineterminator="\n")
         ("Survey of 2024,,,\n,,,\n" + TEXT + ",,,\n\n,,,\n").encode(),
         ("sep=,\n" + TEXT.replace("\n", ",,\n")).encode(),
         TEXT.replace("\n09002", "\n\n 09002 ").replace(",yield", ", yield ").encode(),
+        (TEXT + "Total,,1234.25,6\n").encode(),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 @pytest.mark.parametrize("name", ["données 1.CSV", "t.csv.gz"])
 def test_text(tmp_path, name, content):
@@ -66,6 +67,16 @@ def test_a_workbook_with_a_title_and_two_sheets(tmp_path):
     with pytest.raises(InputError, match="several sheets: Fields, Old"):
         read_table(tmp_path / "t.xlsx")
     pd.testing.assert_frame_equal(read_table(tmp_path / "t.xlsx", layer="fields"), CLEAN)
+
+
+def test_a_last_row_that_is_only_named_total_stays(tmp_path):
+    (tmp_path / "t.csv").write_text("brand,pumps\nShell,4\nEsso,6\nTotal,8\n")
+    assert list(read_table(tmp_path / "t.csv")["pumps"]) == [4, 6, 8]
+
+
+def test_spellings_of_one_name_share_a_key():
+    keys = name_keys(["Blé dur", "ble\u0301\xa0 dur.", "ＢＬÉ DUR ", None, 41.0, "41", "041"])
+    assert list(keys.fillna("?")) == [*["blé dur"] * 3, "?", "41", "41", "041"]
 
 
 def test_long_ids_keep_their_digits(tmp_path):

@@ -86,6 +86,11 @@ def test_several_numbers_for_one_zone_take_their_mean():
     assert read(task="numbers", labels={"path": survey, "label": "tonnes"})[0] == {"09001": 3.5}
 
 
+def test_a_value_that_is_no_number_is_named_with_its_column():
+    with pytest.raises(InputError, match=r"The zones: column 'zinc' .* has '<0\.5'"):
+        read(ZONES.assign(zinc=["1", "2", "<0.5", "4"]), "numbers", zones={"label": "zinc"})
+
+
 def test_no_match_at_all_is_an_error():
     with pytest.raises(InputError, match="ids look like 09001"):
         read(labels={"path": pd.DataFrame({"id": [1], "crop": ["a"]}), "id": "id", "label": "crop"})

@@ -3,6 +3,7 @@ from .access import road_density as road_density
 from .adjacency import borders as borders
 from .adjacency import local_moran as local_moran
 from .adjacency import spatial_lag as spatial_lag
+from .covariates.table import covariates_at as covariates_at
 from .engine import reduce_pixels as reduce_pixels
 from .glcm import grey_range as grey_range
 from .glcm import texture as texture
@@ -10,12 +11,16 @@ from .habitat import habitat_quality as habitat_quality
 from .land_cover import land_use_shares as land_use_shares
 from .lights import night_lights as night_lights
 from .local_source import LocalSource as LocalSource
+from .mobility.rhythms import hourly_stops as hourly_stops
+from .mobility.rhythms import trip_rhythms as trip_rhythms
 from .mobility.trips import read_trips as read_trips
 from .mobility.words import trip_words as trip_words
 from .neighbours import Neighbours as Neighbours
 from .neighbours import mean_over as mean_over
 from .neighbours import neighbour_means as neighbour_means
 from .patches import landscape as landscape
+from .points_of_interest import poi_labels as poi_labels
+from .points_of_interest import poi_uses as poi_uses
 from .relief import terrain as terrain
 from .shapes import shape as shape
 from .shapes import shrink as shrink
@@ -24,8 +29,3 @@ from .zonal import assign_zones as assign_zones
 from .zonal import open_grids as open_grids
 from .zonal import open_pixels as open_pixels
 from .zonal import zonal_stats as zonal_stats
-from .points_of_interest import poi_labels as poi_labels
-from .points_of_interest import poi_uses as poi_uses
-from .covariates.table import covariates_at as covariates_at
-from .mobility.rhythms import hourly_stops as hourly_stops
-from .mobility.rhythms import trip_rhythms as trip_rhythms

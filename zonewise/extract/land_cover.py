@@ -19,7 +19,7 @@ from zonewise.core.geometry import Shapes, clean_shapes, crs_of, describe_extent
 from zonewise.core.grid import Grid, Tiling, Window
 from zonewise.core.periods import Period
 from zonewise.core.pixels import PixelSource, Read
-from zonewise.core.tables import id_keys
+from zonewise.core.tables import name_keys
 from zonewise.core.zones import ZonesLike, as_zones
 from zonewise.extract.access import clipped
 from zonewise.extract.cutouts import Cutouts, map_cutouts
@@ -30,11 +30,6 @@ from zonewise.extract.engine import reduce_pixels
 Groups: TypeAlias = Mapping[str, Sequence[str | int]]
 
 _USUAL_COLUMNS = ("land_use", "landuse", "class", "fclass", "category", "code", "dlbm", "type")
-
-
-def code_keys(codes: Any) -> pd.Index:
-    """Codes as text, for matching: 41, 41.0 and "41" are one code, as are Forest and forest."""
-    return id_keys(pd.Series(list(codes))).str.casefold()
 
 
 def class_column(polygons: gpd.GeoDataFrame, column: str | None, origin: object) -> str:
@@ -63,7 +58,7 @@ class LandPolygons:
         kept = (shapely.area(shapes) > 0) & polygons[column].notna().to_numpy()
         if not kept.any():
             raise InputError(f"The land use holds no polygon that has a {column!r}. Check it.")
-        kinds, self.codes = pd.factorize(code_keys(polygons[column][kept]), sort=True)
+        kinds, self.codes = pd.factorize(name_keys(polygons[column][kept]), sort=True)
         order = np.lexsort((kinds, shapely.area(shapes[kept])))
         self.shapes, self.kinds = _without_overlaps(shapes[kept][order]), kinds[order]
         self.crs, self.tree = crs, shapely.STRtree(self.shapes)
@@ -165,7 +160,7 @@ def land_use_shares(
         parts = []
         for source, rows in place_on_layer(zones, land_use, "land use", **options):
             found = reduce_pixels(zones.iloc[rows], source, ["shares"], workers=workers)["shares"]
-            codes = code_keys(found["class"].values)
+            codes = name_keys(found["class"].values)
             parts.append(pd.DataFrame(found.values.reshape(len(rows), len(codes)), rows, codes))
         shares = pd.concat(parts).reindex(range(len(zones))).set_axis(zones.index)
         shares = shares.fillna(0).where(shares.notna().any(axis=1), axis=0)
@@ -175,7 +170,7 @@ def land_use_shares(
 def grouped(shares: pd.DataFrame, groups: Groups) -> pd.DataFrame:
     """Shares by code, added up by group."""
     sums = {
-        name: shares.loc[:, shares.columns.isin(code_keys(codes))].sum(axis=1)
+        name: shares.loc[:, shares.columns.isin(name_keys(codes))].sum(axis=1)
         for name, codes in groups.items()
     }
     return pd.DataFrame(sums, shares.index).where(shares.notna().any(axis=1), axis=0)
@@ -202,7 +197,7 @@ def reclassified(land: PixelSource, groups: Groups) -> Derived:
     """Pixels that hold their first group's position in `groups`, or `len(groups)` for none."""
     numbers: dict[str, int] = {}
     for number, codes in enumerate(groups.values()):
-        numbers = dict.fromkeys(code_keys(codes), number) | numbers
+        numbers = dict.fromkeys(name_keys(codes), number) | numbers
     if isinstance(land, DrawnLand):
         known = {float(k): numbers[code] for k, code in enumerate(land.codes) if code in numbers}
     else:

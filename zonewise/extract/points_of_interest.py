@@ -10,7 +10,7 @@ import pandas as pd
 from zonewise.core.errors import InputError, find_name, listed
 from zonewise.core.files import PathLike
 from zonewise.core.geometry import centres_lonlat
-from zonewise.core.tables import id_keys, numbers, read_table
+from zonewise.core.tables import name_keys, numbers, read_table
 from zonewise.core.zones import ZonesLike, as_zones
 from zonewise.extract.nearest_zone import NearestZone
 
@@ -42,7 +42,7 @@ def poi_uses(table: PathLike | pd.DataFrame | None = None) -> pd.DataFrame:
     if not ((weight >= 0) & np.isfinite(weight)).all():
         raise InputError(f"{origin}: a weight is negative or infinite. Give 0 or more.")
     uses = pd.DataFrame({"category": category, "use": use, "weight": weight})[category.notna()]
-    if (repeated := _keys(uses["category"]).duplicated()).any():
+    if (repeated := name_keys(uses["category"]).duplicated()).any():
         raise InputError(
             f"{origin} repeats {listed(uses['category'][repeated])}. Keep one of each."
         )
@@ -81,6 +81,8 @@ def poi_labels(
         categories the table lacks.
     """
     blocks, pois, table = as_zones(blocks), as_zones(pois), poi_uses(uses)
+    if pois.empty:
+        raise InputError("There are no points of interest. Check the file, or the layer.")
     row, named = _match(_categories(pois, category), table)
     if (row < 0).all():
         raise InputError(
@@ -117,10 +119,6 @@ def poi_labels(
     return labels
 
 
-def _keys(categories: pd.Series) -> pd.Index:
-    return id_keys(categories).str.casefold()
-
-
 def _categories(pois: gpd.GeoDataFrame, category: str | None) -> pd.DataFrame:
     """The columns that say what each point is, the most telling first."""
     columns = {str(name).casefold(): name for name in pois.columns}
@@ -137,7 +135,7 @@ def _categories(pois: gpd.GeoDataFrame, category: str | None) -> pd.DataFrame:
 
 def _match(categories: pd.DataFrame, table: pd.DataFrame) -> tuple[np.ndarray, pd.Series]:
     """Each point's row of the table or -1, and the category that it came with."""
-    rows = {key: row for row, key in enumerate(_keys(table["category"]))}
+    rows = {key: row for row, key in enumerate(name_keys(table["category"]))}
     rows = {key.partition("=")[2]: row for key, row in reversed(rows.items()) if "=" in key} | rows
 
     def row_of(column: str, value: str) -> int:
@@ -149,9 +147,7 @@ def _match(categories: pd.DataFrame, table: pd.DataFrame) -> tuple[np.ndarray, p
 
     matched = np.full(len(categories), -1)
     for name, column in categories.items():
-        codes, values = pd.factorize(_keys(column))
+        codes, values = pd.factorize(name_keys(column))
         found = np.array([*(row_of(str(name).casefold(), value) for value in values), -1])[codes]
         matched = np.where(matched < 0, found, matched)
-    return matched, categories.astype("string").bfill(axis=1).iloc[:, 0].dropna().reindex(
-        categories.index
-    )
+    return matched, categories.astype("string").bfill(axis=1).iloc[:, 0]

@@ -1,13 +1,14 @@
 """A run's map sampled for checking, and the checked sample turned into areas."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from zonewise import report
-from zonewise.core.errors import InputError
+from zonewise.core.errors import InputError, find_name
 from zonewise.core.files import PathLike, existing
 from zonewise.core.tables import check_output, write_table
 from zonewise.core.vectors import read_rows
@@ -54,8 +55,8 @@ def write_assessment(
 ) -> tuple[Any, Path]:
     zones, metrics, beside = _open_map(run)
     checked = read_rows(sample)
-    if zones.index.name in checked.columns:
-        checked = checked.set_index(zones.index.name)
+    with suppress(InputError):  # Only a sample drawn elsewhere needs its ids.
+        checked = checked.set_index(find_name(str(zones.index.name), checked.columns, sample))
     result = assess(checked, zones, reference=reference)
     found = result.to_dict()
     folder = RunFolder(out or beside / "assessment")

@@ -10,7 +10,7 @@ import shapely
 
 from zonewise import report
 from zonewise.core.geometry import clean_shapes
-from zonewise.core.tables import id_keys
+from zonewise.core.tables import id_keys, name_keys
 
 SAME, CONFIDENT, DOUBTFUL, NEW, UNKNOWN = (
     "same",
@@ -71,7 +71,7 @@ def find_changes(new: gpd.GeoDataFrame, old: gpd.GeoDataFrame) -> Changes:
     now = _best_known(new)
     both = (now["value"].notna() & before["value"].notna()).to_numpy()
     if is_classes := "probability" in new:
-        differs = id_keys(now["value"]).str.casefold() != id_keys(before["value"]).str.casefold()
+        differs = name_keys(now["value"]) != name_keys(before["value"])
         sure = (now["sure"] & before["sure"].astype("boolean")).fillna(False)
     else:
         # Within each other's intervals, two estimates are the same for all that can be told.

@@ -10,7 +10,7 @@ import shapely
 
 from zonewise.core.errors import InputError, did_you_mean, find_name, listed
 from zonewise.core.geometry import clean_shapes, crs_of
-from zonewise.core.tables import id_keys, numbers, read_table
+from zonewise.core.tables import id_keys, name_keys, numbers, read_table
 from zonewise.core.tables.values import MISSING_WORDS
 from zonewise.core.vectors import read_rows, read_vector
 from zonewise.models.settings import MOST_CLASSES
@@ -30,11 +30,12 @@ def project_labels(
     if project.zones.label is not None:
         origin = _origin(project.zones.path, "The zones")
         column = zones[find_name(project.zones.label, zones.columns, origin)]
+        column = numbers(column, origin) if task == "numbers" else column
         parts.append(
             pd.DataFrame({"row": np.arange(len(zones)), "year": np.nan, "label": column.array})
         )
     if project.labels is not None and project.labels.path is not None:
-        parts.append(_joined(project, project.labels, zones, note))
+        parts.append(_joined(project, project.labels, zones, task, note))
     if not parts:
         return None
     classes = project.labels.classes if project.labels else None
@@ -51,7 +52,7 @@ def reference_labels(
     def about_reference(*sentences: str) -> None:
         note(*(f"Reference: {sentence}" for sentence in sentences))
 
-    found = _joined(project, project.reference, zones, about_reference)
+    found = _joined(project, project.reference, zones, task, about_reference)
     found = _settled(found, zones.index, project.reference.classes, task, about_reference)
     found = found[found["year"].isna()]
     return found["label"].set_axis(zones.index[found["row"]])
@@ -62,7 +63,7 @@ def _origin(path: Any, otherwise: str) -> str:
 
 
 def _joined(
-    project: Project, settings: LabelsSettings, zones: gpd.GeoDataFrame, note: Note
+    project: Project, settings: LabelsSettings, zones: gpd.GeoDataFrame, task: str, note: Note
 ) -> pd.DataFrame:
     path = project.dated(settings.path)
     origin = _origin(path, "The labels")
@@ -109,7 +110,8 @@ def _joined(
         if project.year is None:
             raise InputError(f"{project.origin}: labels with a year need a [season]. Add one.")
     labels = table[find_name(settings.label, table.columns, origin)]
-    found = pd.DataFrame({"row": row, "year": years[source], "label": labels.array[source]})
+    labels = numbers(labels.iloc[source], origin) if task == "numbers" else labels.iloc[source]
+    found = pd.DataFrame({"row": row, "year": years[source], "label": labels.array})
     if project.zones.year is None:
         found["year"] = found["year"].mask(found["year"] == project.year)
     else:  # Each zone stands for one year, and takes that year's labels only.
@@ -192,7 +194,7 @@ def tidy_labels(labels: pd.Series, task: str, note: Note) -> pd.Series:
             .str.replace(r"\s+", " ", regex=True)
             .str.strip()
         )
-        keys = text.str.normalize("NFKC").str.casefold().str.removesuffix(".")
+        keys = pd.Series(name_keys(text), text.index)
         keys = keys.mask(keys.isin(MISSING_WORDS))
         counts = (
             text.groupby(keys)
@@ -225,12 +227,13 @@ def _reclassified(labels: pd.Series, classes: Any, note: Note) -> pd.Series:
         table = read_table(classes)
         if table.shape[1] < 2:
             raise InputError(f"{classes} needs two columns: each old class, then its new class.")
-        classes = dict(zip(id_keys(table.iloc[:, 0]), table.iloc[:, 1], strict=True))
+        classes = dict(zip(table.iloc[:, 0], table.iloc[:, 1], strict=True))
     new = {
-        str(old).strip().casefold(): (None if pd.isna(to) or to == "" else to)
-        for old, to in classes.items()
+        old: None if pd.isna(to) or to == "" else to
+        for old, to in zip(name_keys(list(classes)), classes.values(), strict=True)
+        if pd.notna(old)
     }
-    keys = id_keys(labels).str.casefold()
+    keys = name_keys(labels)
     for unused in sorted(set(new) - set(keys)) if len(new) <= 2 * keys.nunique() else ():
         note(
             f"No label is {unused!r}, which `classes` names. "

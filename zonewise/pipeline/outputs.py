@@ -10,7 +10,7 @@ import pandas as pd
 
 import zonewise
 from zonewise import report
-from zonewise.core.tables import write_table
+from zonewise.core.tables import name_keys, write_table
 from zonewise.pipeline.feature_table import FeatureTable
 from zonewise.recipes.base import Outcome
 
@@ -65,7 +65,7 @@ def score_against(
         return []
     labels = labels[predicted.index]
     if outcome.model.task == "classes":
-        spelling = {str(name).casefold(): name for name in outcome.model.classes}
-        labels = labels.map(lambda label: spelling.get(str(label).casefold(), label))
+        spelling = dict(zip(name_keys(outcome.model.classes), outcome.model.classes, strict=True))
+        labels = pd.Series(list(map(spelling.get, name_keys(labels), labels)), labels.index)
     outcome.metrics[key] = score_predictions(labels, predicted, outcome.model.task)
     return [report.accuracy_section(outcome.metrics[key], title=title, lead=lead)]

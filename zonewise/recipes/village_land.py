@@ -10,6 +10,7 @@ from zonewise import extract
 from zonewise.core.errors import InputError, find_name, listed
 from zonewise.core.geometry import metric_crs
 from zonewise.core.pixels import PixelSource
+from zonewise.core.tables import name_keys
 from zonewise.extract import land_cover
 from zonewise.recipes.layers import layer_pixels
 from zonewise.recipes.study import Study
@@ -100,7 +101,7 @@ class VillageLand:
     def shares(self) -> pd.DataFrame:
         """Each group's share of each zone, with a note on the codes that are in no group."""
         by_code = extract.land_use_shares(self._zones, self._layer(), workers=self._study.workers)
-        named = land_cover.code_keys(code for codes in self.groups.values() for code in codes)
+        named = name_keys([code for codes in self.groups.values() for code in codes])
         sizes = by_code.mean().sort_values(ascending=False)
         loose = sizes[(sizes > 0) & ~sizes.index.isin(named)]
         if len(loose) == (sizes > 0).sum():

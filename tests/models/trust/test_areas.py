@@ -92,9 +92,20 @@ def test_typed_references_survive_case_blanks_and_new_classes():
     json.dumps(result.to_dict(), allow_nan=False)
 
 
+def test_a_sample_retyped_in_a_spreadsheet_gives_the_same_areas():
+    sample = olofsson_sample()
+    sample.loc[0, "reference"] = None
+    retyped = sample.assign(reference=sample["reference"].str.replace(" ", "\xa0") + ".")
+    retyped = retyped.fillna("n/a").rename(columns=lambda name: name.replace("_", " ").title())
+    with pytest.warns(ZonewiseWarning, match="1 of the 640"):
+        pd.testing.assert_frame_equal(assess(retyped).classes, assess(sample).classes)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
+        (lambda s: s[:0], "no rows"),
+        (lambda s: s.assign(zone_area=np.inf), "have been changed"),
         (lambda s: s.assign(reference=""), "is empty"),
         (lambda s: s.drop(columns="chance"), "how it was drawn"),
         (lambda s: s.assign(chance=-1), "have been changed"),

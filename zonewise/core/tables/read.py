@@ -24,6 +24,7 @@ _TEXT = (".csv", ".tsv", ".txt", ".tab")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".geoparquet", ".pq")
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "gb18030", "cp1252"]
+_TOTALS = ("total", "totals", "grand total", "sum", "合计", "总计")
 _SAMPLE_BYTES = 1 << 20
 _CHUNK_BYTES = 16 << 20
 
@@ -148,6 +149,16 @@ def _without_blanks(cells: pa.Table) -> pa.Table:
     return cells
 
 
+def _without_totals(cells: pa.Table, mark: str) -> pa.Table:
+    """Drop a last row that both calls itself the total and holds some column's sum."""
+    last = [column[-1].as_py() or "" for column in cells.columns] if len(cells) > 2 else []
+    if not any(cell.strip(" :").casefold() in _TOTALS for cell in last):
+        return cells
+    values = typed(cells, mark).select_dtypes("number").astype(float)
+    sums = values[:-1].sum()
+    return cells[:-1] if ((values.iloc[-1] - sums).abs() < 1e-3 * sums.abs()).any() else cells
+
+
 def _split(sample: str) -> tuple[str, list[list[str]]]:
     """The separator that cuts the sample's lines most evenly, and the rows that it gives."""
 
@@ -202,7 +213,7 @@ def _read_text(
     for cells in [reader.read_all()] if whole else _gathered(reader):
         cells = _without_blanks(cells)
         mark = mark or decimal_mark(cells.slice(0, 5_000), name, separator)
-        yield typed(cells, mark, text)
+        yield typed(_without_totals(cells, mark), mark, text)
 
 
 def _gathered(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
@@ -237,4 +248,4 @@ def _read_workbook(name: str, sheet: str | None, text: Collection[str]) -> pd.Da
     names = _column_names(rows[header], name)
     body = rows[header + 1 :]
     columns = [pa.array([row[n] or None for row in body], pa.string()) for n in range(len(names))]
-    return typed(_without_blanks(pa.table(columns, names=names)), ".", text)
+    return typed(_without_totals(_without_blanks(pa.table(columns, names=names)), "."), ".", text)

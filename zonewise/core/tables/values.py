@@ -1,6 +1,6 @@
 """Cells of text turned into the numbers and ids that they mean."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
@@ -147,3 +147,11 @@ def id_keys(ids: pd.Series | pd.Index) -> pd.Index:
     return pd.Index(
         values.astype("string").str.strip().str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     )
+
+
+def name_keys(names: Iterable[object]) -> pd.Index:
+    """Classes and codes as text, for matching: case, spacing, width and a last stop don't count."""
+    codes, distinct = pd.factorize(pd.Series(names))
+    keys = id_keys(distinct).str.normalize("NFKC").str.replace(r"\s+", " ", regex=True)
+    keys = keys.str.strip().str.casefold().str.removesuffix(".")
+    return pd.Index(keys.array.take(codes, allow_fill=True))

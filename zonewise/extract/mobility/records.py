@@ -11,7 +11,7 @@ import pandas as pd
 from zonewise.core.errors import InputError, listed
 from zonewise.core.files import PathLike, matching
 from zonewise.core.geometry import WGS84, transformer
-from zonewise.core.tables import id_keys, numbers, parse_dates, read_table_chunks
+from zonewise.core.tables import id_keys, name_keys, numbers, parse_dates, read_table_chunks
 from zonewise.core.tables.columns import find_parts
 from zonewise.core.vectors import parse_crs
 
@@ -195,7 +195,7 @@ def _flags(column: pd.Series, origin: str) -> np.ndarray:
     if column.dtype == np.int64 and column.min() >= 0 and column.max() <= 1:
         return column.to_numpy(np.int8)
     codes, spellings = pd.factorize(column)
-    words = id_keys(spellings).str.casefold()
+    words = name_keys(spellings)
     if unknown := [word for word in words if word not in _FLAGS]:
         raise InputError(
             f"{origin}: column {column.name!r} should say whether the taxi is occupied, but has "

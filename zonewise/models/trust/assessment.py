@@ -11,6 +11,7 @@ from scipy.special import betaincinv
 
 from zonewise.core.errors import InputError, ZonewiseWarning, did_you_mean, find_name, listed
 from zonewise.core.palette import class_name
+from zonewise.core.tables.values import MISSING_WORDS, name_keys
 from zonewise.models.trust.sample import UNMAPPED, sampling_frame
 
 Floats = NDArray[np.float64]
@@ -103,7 +104,10 @@ def assess(
     -----
     Labels that were gathered for training are no probability sample. Do not pass them here.
     """
+    if sample.empty:
+        raise InputError("The sample has no rows. Use a file from `zonewise sample`.")
     truth = sample[find_name(reference, sample.columns, "The sample")]
+    sample = sample.set_axis(name_keys(sample.columns).str.replace(" ", "_"), axis=1)
     design, unit = _design(sample, zones, column)
     strata = design.groupby("stratum")["stratum_area"].first()
     names = _spelled_as_on_map(truth, strata.index)
@@ -144,7 +148,8 @@ def _design(
 ) -> tuple[pd.DataFrame, str]:
     if all(name in sample for name in _DESIGN):
         numbers = sample[_DESIGN[1:]].apply(pd.to_numeric, errors="coerce")
-        if not ((numbers > 0).all(axis=None) and (numbers["chance"] <= 1).all()):
+        valid = (numbers > 0) & np.isfinite(numbers)
+        if not (valid.all(axis=None) and (numbers["chance"] <= 1).all()):
             raise InputError(
                 f"The sample's columns {listed(_DESIGN[1:])} have been changed, or rows added. "
                 "Edit only the reference column."
@@ -180,17 +185,16 @@ def _design(
 
 
 def _spelled_as_on_map(truth: pd.Series, strata: pd.Index) -> pd.Series:
-    """Typed-in classes, whatever their letter case and outer spaces; blanks are missing."""
-    spelling = {name.strip().casefold(): name for name in strata}
-
-    def respell(value: Any) -> str | None:
-        if pd.isna(value) or not (name := class_name(value)).strip():
-            return None
-        return (
-            name if name in strata else spelling.setdefault(name.strip().casefold(), name.strip())
-        )
-
-    return truth.astype(object).map(respell)
+    """Typed-in classes, however they are spelt. Blanks and words such as NA are missing."""
+    typed = truth.dropna().astype(object).map(class_name)
+    spelling = dict.fromkeys(MISSING_WORDS) | dict(zip(name_keys(strata), strata, strict=True))
+    names = [
+        name if name in strata else spelling.setdefault(key, name.strip())
+        for name, key in zip(typed, name_keys(typed), strict=True)
+    ]
+    spelt = np.full(len(truth), None)
+    spelt[truth.notna()] = names
+    return pd.Series(spelt, truth.index, object)
 
 
 def _notes(names: pd.Series, strata: pd.Index) -> list[str]:
