@@ -73,10 +73,15 @@ def _status(statistic: str, values: NDArray, covered: NDArray) -> NDArray:
     return reasons[which]
 
 
-def periods_of(cube: xr.Dataset) -> list[Period]:
-    """The periods of a cube's time axis."""
-    starts, stops = (pd.DatetimeIndex(cube[name]).to_pydatetime() for name in ("time", "time_stop"))
-    return [Period(start, stop) for start, stop in zip(starts, stops, strict=True)]
+def middle_days(
+    series: xr.DataArray | xr.Dataset, origin: Any = "2000-01-01"
+) -> NDArray[np.float64]:
+    """Days from `origin` to the middle of each step's period, or to its date if it has no end."""
+    start = series["time"].to_numpy()
+    stop = series.coords.get("time_stop", series["time"]).to_numpy()
+    since = (series.get_index("time") - pd.Timestamp(origin)).to_numpy()
+    day = np.timedelta64(1, "D")
+    return since / day + (stop - start) / day / 2
 
 
 def cube_table(cube: xr.Dataset) -> pd.DataFrame:

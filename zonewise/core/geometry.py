@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import shapely
 from numpy.typing import NDArray
 from pyproj import CRS, Transformer
@@ -66,6 +67,19 @@ def repaired(shapes: Shapes) -> Shapes:
         shapes = shapes.copy()
         shapes[broken] = shapely.make_valid(shapes[broken], method="structure")
     return shapes
+
+
+def without_overlaps(shapes: Shapes) -> Shapes:
+    """Each shape less those that come before it."""
+    later, earlier = shapely.STRtree(shapes).query(shapes, "intersects")
+    later, earlier = later[earlier < later], earlier[earlier < later]
+    shapely.prepare(shapes)
+    overlap = ~shapely.touches(shapes[later], shapes[earlier])
+    shapely.destroy_prepared(shapes)
+    visible = shapes.copy()
+    for position, covers in pd.Series(earlier[overlap]).groupby(later[overlap]):
+        visible[position] = shapes[position] - shapely.union_all(shapes[covers.to_numpy()])
+    return visible
 
 
 def _add_vertices(shapes: Shapes, crs: CRS) -> None:

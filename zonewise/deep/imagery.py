@@ -8,11 +8,10 @@ from typing import Self
 import numpy as np
 from affine import Affine
 from numpy.typing import NDArray
-from pyproj import Geod
 
 from zonewise.core.errors import InputError, listed
-from zonewise.core.geometry import WGS84, transformer
 from zonewise.core.grid import Grid, Window
+from zonewise.core.ground import pixel_sides
 from zonewise.core.pixels import PixelSource
 
 #: A network bears pixels up to this many times larger or smaller than those it was trained on.
@@ -116,10 +115,8 @@ def home_grids(source: PixelSource) -> Sequence[Grid]:
 def ground_pixel_m(source: PixelSource) -> float:
     """The side of a square as large as the source's middle pixel on the ground."""
     grid = home_grids(source)[0]
-    corners = grid.part(Window(grid.height // 2, grid.width // 2, 1, 1)).corners
-    lon, lat = transformer(grid.crs, WGS84).transform(*corners.T)
-    sides = Geod(ellps="WGS84").inv(lon[:1].repeat(2), lat[:1].repeat(2), lon[1::2], lat[1::2])
-    return float(np.sqrt(sides[2].prod()))
+    sides = pixel_sides(grid, np.array([grid.height // 2]), np.array([grid.width // 2]), within=0)
+    return float(np.sqrt(sides.area_m2.item()))
 
 
 def check_pixel_size(given_m: float, trained_m: float) -> None:

@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from zonewise.core.cube import middle_days
 from zonewise.core.errors import InputError
 from zonewise.deep.lookup import ByZone
 
@@ -62,8 +63,5 @@ class ZoneSeries(ByZone):
 
 
 def _middles(array: xr.DataArray) -> NDArray[np.float64]:
-    start = array["time"].to_numpy()
-    if start.dtype.kind != "M":
-        return start.astype(float)
-    stop = array.coords.get("time_stop", array["time"]).to_numpy()
-    return (start + (stop - start) / 2 - np.datetime64("2000-01-01")) / np.timedelta64(1, "D")
+    times = array["time"].to_numpy()
+    return middle_days(array) if times.dtype.kind == "M" else times.astype(float)

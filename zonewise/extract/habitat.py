@@ -15,12 +15,12 @@ from pydantic import Field
 from zonewise.core.errors import InputError, did_you_mean
 from zonewise.core.geometry import metric_crs
 from zonewise.core.grid import Tiling, Window
+from zonewise.core.ground import pixel_sides
 from zonewise.core.periods import Period
 from zonewise.core.pixels import PixelSource, Read
 from zonewise.core.settings import Settings
 from zonewise.core.zones import ZonesLike, as_zones
 from zonewise.extract.derived import derived_statistics, place_on_layer, widened
-from zonewise.extract.ground import pixel_sides
 from zonewise.extract.land_cover import DrawnLand, Groups, LandPolygons, reclassified
 
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -15,7 +15,13 @@ from pyproj import CRS
 from rasterio.features import rasterize
 
 from zonewise.core.errors import InputError, find_name, listed
-from zonewise.core.geometry import Shapes, clean_shapes, crs_of, describe_extent, metric_crs
+from zonewise.core.geometry import (
+    clean_shapes,
+    crs_of,
+    describe_extent,
+    metric_crs,
+    without_overlaps,
+)
 from zonewise.core.grid import Grid, Tiling, Window
 from zonewise.core.periods import Period
 from zonewise.core.pixels import PixelSource, Read
@@ -60,7 +66,7 @@ class LandPolygons:
             raise InputError(f"The land use holds no polygon that has a {column!r}. Check it.")
         kinds, self.codes = pd.factorize(name_keys(polygons[column][kept]), sort=True)
         order = np.lexsort((kinds, shapely.area(shapes[kept])))
-        self.shapes, self.kinds = _without_overlaps(shapes[kept][order]), kinds[order]
+        self.shapes, self.kinds = without_overlaps(shapes[kept][order]), kinds[order]
         self.crs, self.tree = crs, shapely.STRtree(self.shapes)
 
     def shares(self, zones: gpd.GeoDataFrame) -> pd.DataFrame:
@@ -114,19 +120,6 @@ class DrawnLand:
             burnt = zip(land.shapes[near], land.kinds[near].tolist(), strict=True)
             rasterize(burnt, out=values[0], transform=part.transform)
         return values
-
-
-def _without_overlaps(shapes: Shapes) -> Shapes:
-    """Each shape less those that come before it."""
-    later, earlier = shapely.STRtree(shapes).query(shapes, "intersects")
-    later, earlier = later[earlier < later], earlier[earlier < later]
-    shapely.prepare(shapes)
-    overlap = ~shapely.touches(shapes[later], shapes[earlier])
-    shapely.destroy_prepared(shapes)
-    visible = shapes.copy()
-    for position, covers in pd.Series(earlier[overlap]).groupby(later[overlap]):
-        visible[position] = shapes[position] - shapely.union_all(shapes[covers.to_numpy()])
-    return visible
 
 
 def land_use_shares(

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from zonewise.core.errors import InputError
 from zonewise.core.grid import Grid
+from zonewise.core.ground import pixel_sides
 from zonewise.core.zones import ZonesLike, as_zones
 from zonewise.extract.cutouts import Cutouts, map_cutouts
 from zonewise.extract.derived import place_on_layer
 from zonewise.extract.distributions import MAX_CLASSES
-from zonewise.extract.ground import pixel_sides
 
 METRICS = ("pland", "ca", "np", "pd", "lpi", "area_mn", "shape_mn", "te", "ed", "iji")
 _UNDEFINED_IF_ABSENT = [METRICS.index(name) for name in ("area_mn", "shape_mn", "iji")]

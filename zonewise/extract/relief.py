@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from zonewise.core.grid import Grid, Window
+from zonewise.core.ground import pixel_sides
 from zonewise.core.pixels import PixelSource
 from zonewise.core.zones import ZonesLike, as_zones
 from zonewise.extract.derived import Derived, derived_statistics, place_on_layer
-from zonewise.extract.ground import pixel_sides
 
 # Pixels' size on the ground is measured once in each square of this many.
 _PATCH = 64

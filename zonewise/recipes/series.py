@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from zonewise import timeseries
+from zonewise.core.cube import middle_days
 from zonewise.recipes.base import OBSERVED, Features
 
 _STEP = re.compile(r"_t(\d+)$")
@@ -68,8 +69,7 @@ def described_groups(
     }
     if cube is not None and len(months):
         # Networks over the observed series need each step's middle, as a count of days.
-        start, stop = cube.get_index("time"), pd.DatetimeIndex(cube["time_stop"])
-        days = (start + (stop - start) / 2 - pd.Timestamp("2000")) / pd.Timedelta(days=1)
+        days = middle_days(cube)
         for column in groups.get(OBSERVED, ()):
             if step := _STEP.search(column):
                 described[f"{name}_{column}"]["day"] = days[int(step[1]) - 1]

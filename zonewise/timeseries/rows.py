@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from zonewise.core.cube import middle_days
 from zonewise.core.errors import InputError, listed
 
 DAY = np.timedelta64(1, "D")
@@ -51,7 +52,4 @@ def _day_numbers(series: xr.DataArray, origin: Any) -> NDArray[np.float64]:
             f"The series' times should all be dates or day numbers, but are {listed(times, 3)}. "
             "Convert them with pandas.to_datetime."
         )
-    days = (times - (times[0] if origin is None else pd.Timestamp(origin))).to_numpy() / DAY
-    if "time_stop" in series.coords:
-        days = days + (series["time_stop"] - series["time"]).to_numpy() / DAY / 2
-    return days
+    return middle_days(series, times[0] if origin is None else origin)

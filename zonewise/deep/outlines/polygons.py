@@ -10,7 +10,7 @@ from affine import Affine
 from numpy.typing import NDArray
 from rasterio import features
 
-from zonewise.core.geometry import Shapes, clean_shapes
+from zonewise.core.geometry import Shapes, clean_shapes, without_overlaps
 from zonewise.core.grid import Window
 
 Piece = tuple[int, shapely.Geometry]
@@ -43,15 +43,11 @@ def _filled(shape: shapely.Polygon, least_area: float) -> shapely.Polygon:
     return shapely.Polygon(shape.exterior, holes)
 
 
-def without_overlaps(layers: Sequence[gpd.GeoSeries]) -> gpd.GeoSeries:
+def as_one_layer(layers: Sequence[gpd.GeoSeries]) -> gpd.GeoSeries:
     """Several images' polygons in the first one's CRS. At a join, the later ones give way."""
     crs = layers[0].crs
     shapes = np.concatenate([clean_shapes(layer, crs) for layer in layers])
-    owner = np.repeat(np.arange(len(layers)), [len(layer) for layer in layers])
-    later, earlier = shapely.STRtree(shapes).query(shapes)
-    clash = owner[later] > owner[earlier]
-    for one, other in sorted(zip(later[clash], earlier[clash], strict=True)):
-        shapes[one] = shapes[one] - shapes[other]
+    shapes = without_overlaps(shapes) if len(layers) > 1 else shapes
     shapes = shapes[shapely.area(shapes) > 0]
     largest = [max(shapely.get_parts(shape), key=shapely.area) for shape in shapes]
     return gpd.GeoSeries(largest, crs=crs)

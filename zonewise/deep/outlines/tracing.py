@@ -17,7 +17,7 @@ from zonewise.core.grid import Window
 from zonewise.core.progress import Advance, task
 from zonewise.deep.imagery import ground_pixel_m
 from zonewise.deep.outlines.ground import Ground
-from zonewise.deep.outlines.polygons import region_pieces, simplified, without_overlaps
+from zonewise.deep.outlines.polygons import as_one_layer, region_pieces, simplified
 from zonewise.deep.outlines.regions import Borders, basins, borders, merge
 
 MOST_PIXELS = 2 * 10**9
@@ -65,7 +65,7 @@ def trace(grounds: Sequence[Ground], tracer: Tracer) -> gpd.GeoDataFrame:
     tiles = [ground.tiles(tracer.tile) for ground in grounds]
     with task("Finding outlines", sum(map(len, tiles))) as advance:
         found = [_fields(*pair, tracer, advance) for pair in zip(grounds, tiles, strict=True)]
-    shapes = without_overlaps(found)
+    shapes = as_one_layer(found)
     parcels = gpd.GeoDataFrame(geometry=shapes.array, index=pd.RangeIndex(1, len(shapes) + 1))
     parcels.insert(0, "area_ha", areas_ha(parcels).round(4) if len(parcels) else np.zeros(0))
     return parcels.rename_axis("parcel_id")

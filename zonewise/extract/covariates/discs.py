@@ -3,26 +3,15 @@
 import numba
 import numpy as np
 
-from zonewise.core.geometry import WGS84, transformer
 from zonewise.core.grid import Grid
+from zonewise.core.ground import pixel_sides
 
 
 def cell_sizes_m(grid: Grid) -> np.ndarray:
     """The width and height on the ground of each row's cells, (rows, 2)."""
-    rows, middle = np.arange(grid.height) + 0.5, np.full(grid.height, grid.width / 2)
-
-    def lonlat(across: float, down: float) -> tuple[np.ndarray, np.ndarray]:
-        return transformer(grid.crs, WGS84).transform(*grid.to_world(middle + across, rows + down))
-
-    distance = WGS84.get_geod().inv  # type: ignore[union-attr]
-    sides = [distance(*lonlat(-x, -y), *lonlat(x, y))[2] for x, y in ((0.5, 0), (0, 0.5))]
-    sizes = np.column_stack(sides)
-    if grid.crs.is_geographic:
-        return sizes
+    rows, middle = np.arange(grid.height), np.full(grid.height, (grid.width - 1) / 2)
     # A map's own metres are kept where they are nearly true, so 200 m is five cells of 40 m.
-    t, unit = grid.transform, grid.crs.axis_info[0].unit_conversion_factor
-    nominal = unit * np.array([np.hypot(t.a, t.d), np.hypot(t.b, t.e)])
-    return np.where(np.abs(sizes / nominal - 1) < 0.01, nominal, sizes)
+    return np.column_stack(pixel_sides(grid, rows, middle, within=0.01)[:2])
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

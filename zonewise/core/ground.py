@@ -24,8 +24,10 @@ class PixelSides(NamedTuple):
         return self.across * self.down * np.sqrt(1 - self.skew**2)
 
 
-def pixel_sides(grid: Grid, rows: NDArray, cols: NDArray) -> PixelSides:
-    """The sides of these pixels, measured on the ellipsoid unless the grid's own are true."""
+def pixel_sides(
+    grid: Grid, rows: NDArray, cols: NDArray, *, within: float = _TRUE_ENOUGH
+) -> PixelSides:
+    """The sides of these pixels on the ellipsoid, or the grid's own if `within` that share."""
 
     def measure(down: float, across: float) -> tuple[NDArray, NDArray]:
         ends = [
@@ -44,7 +46,7 @@ def pixel_sides(grid: Grid, rows: NDArray, cols: NDArray) -> PixelSides:
     t, unit = grid.transform, grid.crs.axis_info[0].unit_conversion_factor
     own_across, own_down = np.hypot(t.a, t.d) * unit, np.hypot(t.b, t.e) * unit
     error = np.maximum(np.abs(across / own_across - 1), np.abs(down / own_down - 1))
-    true = ~(np.maximum(error, np.abs(skew)) > _TRUE_ENOUGH)
+    true = ~(np.maximum(error, np.abs(skew)) > within)
     return PixelSides(
         np.where(true, own_across, across), np.where(true, own_down, down), np.where(true, 0, skew)
     )
