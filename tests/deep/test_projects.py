@@ -69,7 +69,7 @@ def project(tmp_path):
             "optical": {"table": tmp_path / "series_{year}.csv"},
             "texture": {"files": tmp_path / "fine.tif"},
         },
-        "model": {"effort": "quick", "trees": 3, "baselines": False, "balance": "smote"},
+        "model": {"effort": "quick", "trees": 3, "balance": "smote"},
     }
 
 

@@ -13,7 +13,7 @@ from zonewise.core.grid import Grid
 from zonewise.recipes.demos.blocks import CRS, write_demo
 from zonewise.recipes.demos.scenery import write_raster
 
-QUICK = {"effort": "quick", "trees": 30, "baselines": False}
+QUICK = {"effort": "quick", "trees": 30}
 
 
 @pytest.fixture(scope="module")

@@ -45,7 +45,7 @@ def train_and_map(
     defaults = {
         "xy": xy,
         "folds": examples["fold"].set_axis(positions) if "fold" in examples else None,
-        "ablations": {"without neighbours": context} if context else None,
+        "ablations": {"without neighbours": context} if context and settings.baselines else None,
     }
     given = {
         k: v.set_axis(positions) if isinstance(v, pd.Series) else v for k, v in keywords.items()
