@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -89,8 +90,12 @@ def map_on_cluster(function: Callable[[Item], Result], items: Iterable[Item]) ->
 
     waiting: deque[Any] = deque()
     for item in items:
-        # As bytes, so that Dask neither walks through the item nor hashes it.
-        waiting.append(client.submit(_call_packed, cloudpickle.dumps((function, item)), pure=False))
+        # As bytes, so that Dask neither walks through the item nor hashes it. Items are large on
+        # purpose, and only a few are under way at once.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            packed = cloudpickle.dumps((function, item))
+            waiting.append(client.submit(_call_packed, packed, pure=False))
         while len(waiting) > sum(client.nthreads().values()) + 1:
             yield waiting.popleft().result()
     while waiting:
