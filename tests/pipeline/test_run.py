@@ -8,6 +8,7 @@ import sqlite3
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import pyogrio.errors
 import pytest
 import shapely
 from sklearn.linear_model import LogisticRegression
@@ -301,3 +302,11 @@ def test_ids_with_awkward_names(farm, id, written):
     result = zonewise.run(farm)
     for table in (result.map, result.features):
         assert (table.index.name, list(table.index)) == (written, list(range(1, 145)))
+
+
+def test_gdals_obscure_error_on_a_full_disk_is_called_that(tmp_path, monkeypatch):
+    usage = shutil.disk_usage(tmp_path)._replace(free=40_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _path: usage)
+    folder = RunFolder(tmp_path)
+    with pytest.raises(OSError, match="No space left"), folder.locked(), folder.publishing({}):
+        raise pyogrio.errors.FeatureError("no such table: gpkg_contents")

@@ -1,5 +1,6 @@
 """A run's folder: locked while it is written, its outputs replaced all together or not at all."""
 
+import errno
 import hashlib
 import json
 import shutil
@@ -21,6 +22,7 @@ OUTPUTS = (
     *("map.gpkg", "map.tif", "predictions.csv", "features.parquet", "metrics.json"),
     *("report.html", "model", "suspects.csv", "survey.gpkg", "samples.gpkg", MANIFEST),
 )
+_NEARLY_FULL_BYTES = 100 << 20
 # Users type into these, so a changed one is set aside and never overwritten.
 _EDITABLE = (".gpkg", ".csv")
 
@@ -119,6 +121,11 @@ class RunFolder:
             outgoing = [MANIFEST, *self.manifest.get("files", {}), *files]
             (self._writing / ".outgoing").write_text(json.dumps(outgoing), encoding="utf-8")
             self._writing.rename(self._ready)  # From here on, a crash is finished by the next run.
+        except RuntimeError as error:
+            # On a full disk, GDAL reports whichever table it then fails to find.
+            if shutil.disk_usage(self.path).free < _NEARLY_FULL_BYTES:
+                raise OSError(errno.ENOSPC, "No space left on device") from error
+            raise
         finally:
             shutil.rmtree(self._writing, ignore_errors=True)
         self._swap()
