@@ -4,7 +4,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import takewhile
@@ -250,11 +250,15 @@ def _layers(file: Listed, crs: CRS | None) -> Iterator[Layer]:
 
 
 def _zarr_rasters(variables: Sequence[str], tags: dict[str, str]) -> list[str]:
-    """GDAL lists a Zarr store's axes as rasters too. What they say goes into `tags`."""
+    """GDAL opens a Zarr store's axes as rasters too. What they say goes into `tags`."""
     rasters = []
-    for variable in variables:
+    # Newer releases of GDAL do not list the axes, so the usual ones are tried by name.
+    group = variables[0].rpartition("/")[0]
+    axes = [f"{group}/{axis}" for axis in ("lon", "longitude", "x", "time")]
+    for variable in dict.fromkeys([*variables, *axes]):
         name = variable.rpartition("/")[2]
-        with rasterio.open(variable) as array:
+        absent = () if variable in variables else (RasterioError,)
+        with suppress(*absent), rasterio.open(variable) as array:
             if array.height > 1:
                 rasters.append(variable)
             else:
